@@ -1,0 +1,1 @@
+"""The routes: thin endpoints that hand a request to a service."""

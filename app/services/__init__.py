@@ -1,0 +1,1 @@
+"""The work behind each route: plain functions from a parsed request to an answer."""
