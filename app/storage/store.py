@@ -1,0 +1,103 @@
+"""Files under keys such as `datasets/<id>/table.json`, in a local folder or any fsspec store."""
+
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from solvers.types.errors import Refusal
+
+_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+class NotFound(Refusal):
+    """Nothing is stored under this id."""
+
+
+class Store:
+    """A key is given in parts, and no part can be a path. A file appears whole or not at all.
+
+    Reading an absent key raises `FileNotFoundError`. Nothing is created before the first write.
+    """
+
+    def __init__(self, url: str | os.PathLike[str]) -> None:
+        self._fs, self._root = fsspec.url_to_fs(os.fspath(url), use_listings_cache=False)
+        self._is_local = isinstance(self._fs, LocalFileSystem)
+
+    def read(self, *key: str) -> bytes:
+        return bytes(self._fs.cat_file(self._path(key)))
+
+    def exists(self, *key: str) -> bool:
+        return bool(self._fs.exists(self._path(key)))
+
+    def list(self, *key: str) -> list[str]:
+        """The names directly under a key."""
+        try:
+            paths = self._fs.ls(self._path(key), detail=False)
+        except FileNotFoundError:
+            return []
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(name for name in names if _PART.fullmatch(name))
+
+    def write(self, content: bytes, *key: str) -> None:
+        with self.scratch() as folder:
+            (folder / "content").write_bytes(content)
+            self.move_in(folder / "content", *key)
+
+    def move_in(self, file: Path, *key: str) -> None:
+        """Stores a file from a scratch folder."""
+        path = self._path(key)
+        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if self._is_local:
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())
+            os.replace(file, path)
+        else:
+            self._fs.put_file(str(file), path)  # An object store shows an object only once it is whole.
+
+    def delete(self, *key: str) -> None:
+        """Removes a file, or all that is under a key."""
+        with suppress(FileNotFoundError):
+            self._fs.rm(self._path(key), recursive=True)
+        if not self._is_local:
+            shutil.rmtree(Path(self._cache.name, *key), ignore_errors=True)
+
+    def local(self, *key: str) -> Path:
+        """A path on this machine for a file that never changes. A remote one is fetched once."""
+        path = self._path(key)
+        if self._is_local:
+            return Path(path)
+        copy = Path(self._cache.name, *key)
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with self.scratch() as folder:
+                self._fs.get_file(path, str(folder / "content"))
+                os.replace(folder / "content", copy)
+        return copy
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the store's own disk, from which `move_in` copies nothing."""
+        folder = Path(self._root if self._is_local else self._cache.name, ".scratch", uuid.uuid4().hex)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @cached_property
+    def _cache(self) -> "tempfile.TemporaryDirectory[str]":
+        return tempfile.TemporaryDirectory(prefix="shrinkd-")
+
+    def _path(self, key: tuple[str, ...]) -> str:
+        if not key or not all(map(_PART.fullmatch, key)):
+            raise FileNotFoundError("Not a key")
+        return "/".join([self._root.rstrip("/"), *key])

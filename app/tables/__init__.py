@@ -1,0 +1,1 @@
+"""How data gets in: inline JSON and uploaded files become the solvers' tables."""

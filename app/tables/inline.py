@@ -1,0 +1,163 @@
+"""A request's `data` field, in each of its forms."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
+from app.tables.kinds import check_names, kind_of
+from app.tables.matrix import batches, incomplete, read_matrix, split_rows
+from app.tables.source import Kind, Named, Source
+from app.tables.values import ANYTHING, ColumnReader, Json, check_keys, decode, members, read_array
+from solvers.types.arrays import Floats
+from solvers.types.errors import Refusal, quoted
+from solvers.types.table import Column, Labels, Table
+
+_FORMS = ("columns", "records", "dataset", "X")
+_ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `X`"
+_TEXT = msgspec.json.Decoder(str)
+
+
+class Stored(Protocol):
+    def open(self, dataset_id: str) -> Source: ...
+
+
+def read_data(raw: Json, datasets: Stored) -> Source:
+    fields = members(raw, _ONE_FORM, "data")
+    check_keys(fields, (*_FORMS, "y", "feature_names"), "data")
+    if sum(form in fields for form in _FORMS) != 1:
+        raise Refusal(f"Expected {_ONE_FORM}.", "data")
+    if "X" in fields:
+        return _matrix(fields)
+    if len(fields) > 1:
+        raise Refusal("`y` and `feature_names` go only with `X`. Name the response with `target`.", "data")
+    if "columns" in fields:
+        return _columns(fields["columns"])
+    if "records" in fields:
+        return _records(fields["records"])
+    return datasets.open(decode(_TEXT, fields["dataset"], "a dataset's id", "data", "dataset"))
+
+
+def read_column(raw: Json, *at: str | int) -> Column:
+    """An array with one value a row, such as weights or fold ids."""
+    return read_array(raw, str(at[-1]) if at else "array", *at)[0]
+
+
+def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
+    table = read_matrix(fields["X"], fields.get("feature_names", b"null"))
+    if "y" not in fields or memoryview(fields["y"]) == b"null":
+        return Source(table)
+    y = read_column(fields["y"], "data", "y")
+    if len(y) != table.n_rows:
+        message = f"`y` has {len(y)} values, but `X` has {table.n_rows} rows. Give one value a row."
+        raise Refusal(message, "data", "y")
+    return Source(table, y)
+
+
+def _columns(raw: msgspec.Raw) -> Source:
+    at = ("data", "columns")
+    arrays = members(raw, "an object with an array for each column", *at)
+    names = list(arrays)
+    check_names(names, *at)
+    first = read_array(arrays[names[0]], names[0], *at, names[0])
+    n_rows = len(first[0])
+
+    def read() -> Iterator[tuple[Column, bool]]:
+        yield first
+        for name in names[1:]:
+            column, is_boolean = read_array(arrays[name], name, *at, name)
+            if len(column) != n_rows:
+                raise Refusal(
+                    f"Column {quoted([name])} has {len(column)} rows, but {quoted(names[:1])} has {n_rows}. "
+                    "Give every column a value for each row, with null for a missing one.",
+                    *(*at, name),
+                )
+            yield column, is_boolean
+
+    if n_rows == 0 or n_rows * len(names) > len(raw):  # Too few bytes for so many cells: one column is short.
+        list(read())
+        raise Refusal("The table is empty: it has no rows.", *at)
+    return _assemble(names, read(), np.empty((len(names), n_rows)))
+
+
+def _records(raw: msgspec.Raw) -> Source:
+    at = ("data", "records")
+    rows = split_rows(raw, "an array with an object for each row", *at)
+    names = list(members(rows[0], "an object for each row", *at, 0))
+    check_names(names, *at)
+    if len(rows) * len(names) > len(raw):
+        _check_records(rows, 0, names)
+    numbers = np.empty((len(names), len(rows)))
+    readers = [ColumnReader(name, out, (*at, ..., name)) for name, out in zip(names, numbers, strict=True)]
+    for start, stop, batch in batches(rows):
+        records = decode(ANYTHING, batch, "records of numbers, text, true, false and null", *at)
+        columns = _transposed(records, names)
+        # Decoding keeps the last of a repeated key, and the colons give that away.
+        colons = batch.count(b":")
+        if not columns or (colons != len(records) * len(names) and colons != _colons(records)):
+            _check_records(rows[start:stop], start, names)
+        for reader, values in zip(readers, columns, strict=True):
+            reader.read(values, start)
+    return _assemble(names, ((reader.column(), reader.is_boolean) for reader in readers), numbers)
+
+
+def _colons(records: list[Any]) -> int:
+    return msgspec.json.encode(records).count(b":")
+
+
+def _transposed(records: list[Any], names: Sequence[str]) -> list[Sequence[Any]]:
+    """Each name's values, or nothing unless all records are objects with just these names."""
+    try:
+        if set(map(len, records)) == {len(names)}:
+            return [list(map(itemgetter(name), records)) for name in names]
+    except (KeyError, TypeError):
+        pass
+    return []
+
+
+def _check_records(rows: Sequence[msgspec.Raw], start: int, names: Collection[str]) -> None:
+    for i, row in enumerate(rows, start):
+        found = members(row, "an object for each row", "data", "records", i)
+        if odd := sorted(found.keys() ^ set(names)):
+            has, lacks = (i, 0) if odd[0] in found else (0, i)
+            raise Refusal(
+                f"Column {quoted(odd[:1])} is in row {has} but not in row {lacks} (counting from 0). "
+                "Give every record the same names, with null for a missing value.",
+                *("data", "records", i),
+            )
+
+
+def _assemble(names: list[str], columns: Iterable[tuple[Column, bool]], numbers: Floats) -> Source:
+    """Packs the numeric columns into the first rows of `numbers`."""
+    numeric: list[str] = []
+    labels: dict[str, Labels] = {}
+    kinds: dict[str, Kind] = {}
+    for name, (values, is_boolean) in zip(names, columns, strict=True):
+        _, column, kind = Named(name, values, "boolean") if is_boolean else _dated(name, values)
+        if kind := kind_of(name, column, kind):
+            kinds[name] = kind
+        if isinstance(column, Labels):
+            labels[name] = column
+        else:
+            numbers[len(numeric)] = column
+            numeric.append(name)
+    numbers = numbers[: len(numeric)]
+    gaps = incomplete(numeric, numbers).union(name for name in labels if labels[name].codes.min() < 0)
+    return Source(Table(names, numbers, numeric, labels, gaps), None, kinds)
+
+
+def _dated(name: str, column: Column) -> Named:
+    """Text that is all dates becomes days; anything else stays as it is."""
+    if not isinstance(column, Labels) or not all(map(looks_like_date, column.levels[:3])):
+        return Named(name, column)
+    try:
+        days = read_dates(name, pl.Series(column.levels, dtype=pl.String))
+    except AmbiguousDate as doubt:
+        raise Refusal(f"{doubt} Write dates as YYYY-MM-DD.", "data") from None
+    if np.isnan(days).any():
+        return Named(name, column)
+    return Named(name, np.append(days, np.nan)[column.codes], "date")

@@ -1,0 +1,73 @@
+"""Telling identifiers, free text and row labels from columns that make sound features."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.tables.source import MAX_COLUMNS, Kind
+from solvers.types.errors import Refusal, TooLarge, quoted
+from solvers.types.table import Column, Labels
+
+ROW_LABELS = "(row)"
+
+# What pandas, R and their readers call an index that had no name.
+_INDEX_NAME = re.compile(r"|\(row\)|Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|row[._]?names")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|key)|id[\W_].*|(policy|claim|customer|account|order|case|row|serial)"
+    r"[\W_]?(id|no\.?|nr|num|number))|.*[a-z](Id|ID)|I[Dd][A-Za-z][a-z]+"
+)
+_MEASUREMENT = re.compile(
+    r"[-+]?[$€£¥]? ?[-+]?(\d[\d,.]*[.,]\d+(e[-+]?\d+)?|\d[\d,.]*( ?[%$€£]| [a-z]{1,3}))"
+)
+_FEW_ROWS = 10  # Below this, values that never repeat are no sign of anything.
+_MANY_LEVELS = 20
+_SAMPLE = 100
+
+
+def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None:
+    """What is unusual about a column, if anything. `known` is what its reader could tell."""
+    if _INDEX_NAME.fullmatch(name):
+        return "row_labels"
+    if known is not None:
+        return known
+    if isinstance(column, Labels):
+        return _kind_of_text(column)
+    # By its values alone, a numeric key cannot be told from a year or a time trend.
+    if len(column) >= _FEW_ROWS and _ID_NAME.fullmatch(name):
+        ordered = np.sort(column)
+        if (
+            np.count_nonzero(ordered[1:] > ordered[:-1]) + 1 > 0.9 * len(column)
+            and not (column % 1 > 0).any()
+        ):
+            return "identifier"
+    return None
+
+
+def _kind_of_text(column: Labels) -> Kind | None:
+    n_levels = len(column.levels)
+    if n_levels < _FEW_ROWS:
+        return None
+    distinct = n_levels / np.count_nonzero(column.codes >= 0)
+    sample = column.levels[:: max(1, n_levels // _SAMPLE)]
+    measurements = sum(_MEASUREMENT.fullmatch(level.strip()) is not None for level in sample)
+    if measurements > len(sample) / 2 and (n_levels > _MANY_LEVELS or distinct > 0.5):
+        return "numbers_as_text"
+    if distinct > 0.5 and sum(len(level.split()) for level in sample) >= 4 * len(sample):
+        return "free_text"
+    return "identifier" if distinct > 0.9 else None
+
+
+def check_names(names: Sequence[str], *at: str | int) -> None:
+    if not names:
+        raise Refusal("The table is empty: it has no columns.", *at)
+    check_width(len(names), *at)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise Refusal(f"Duplicate column name {quoted(repeated)}. Give each column its own name.", *at)
+
+
+def check_width(n_columns: int, *at: str | int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise TooLarge(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.", *at)

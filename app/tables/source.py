@@ -1,0 +1,51 @@
+"""A table as a request supplies it, with what is known about its unusual columns."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from solvers.types.errors import Refusal, quoted
+from solvers.types.table import Column, Table
+
+Kind = Literal["boolean", "date", "identifier", "free_text", "numbers_as_text", "row_labels"]
+
+MAX_COLUMNS = 1_000_000
+
+# Why each kind makes a poor feature, and what to do about it besides listing `features`.
+_DOUBTS: dict[Kind, str] = {
+    "date": "holds dates, which as a feature are a trend in days",
+    "identifier": "looks like an identifier: nearly every row has its own value",
+    "free_text": "looks like free text: as a feature, each text would be a category",
+    "numbers_as_text": "holds numbers written as text, so each would be a category. Send plain numbers",
+}
+
+
+class Named(NamedTuple):
+    """One column, as readers hand it over."""
+
+    name: str
+    column: Column
+    kind: Kind | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`y` comes only with a matrix. Booleans are held as 0 and 1, and dates as days since 1970."""
+
+    table: Table
+    y: Column | None = None
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+
+    def default_features(self, used: Collection[str]) -> list[str]:
+        """Every column with no other role, provided that each is fit to be a feature."""
+        skipped = {*used, *(name for name, kind in self.kinds.items() if kind == "row_labels")}
+        doubtful = [name for name, kind in self.kinds.items() if kind in _DOUBTS and name not in skipped]
+        if doubtful:
+            first, *others = doubtful
+            more = f" The same choice is needed for {quoted(others)}." if others else ""
+            raise Refusal(
+                f"Column {quoted([first])} {_DOUBTS[self.kinds[first]]}. It is not used by default: "
+                f"list the columns to use in `features`, with or without it.{more}",
+                "features",
+            )
+        return [name for name in self.table.names if name not in skipped]

@@ -1,0 +1,150 @@
+"""JSON arrays as typed columns, a batch at a time, with refusals that name the cell."""
+
+import difflib
+import re
+import struct
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal, quoted
+from solvers.types.table import Column, Labels
+
+Json = msgspec.Raw | bytes
+T = TypeVar("T")
+
+NUMBERS = msgspec.json.Decoder(list[float])
+# Reads a number past the range of floats as infinite, so that the cell can be named.
+ANYTHING = msgspec.json.Decoder(float_hook=float)
+
+_TYPES = {float: "a number", int: "a number", str: "text", bool: "true or false"}
+_NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)
+
+
+class _Key:
+    """An object's key that equals no other, so that decoding keeps a repeated one."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+_MEMBERS = msgspec.json.Decoder(dict[_Key, msgspec.Raw], dec_hook=lambda _, text: _Key(text))
+
+
+def as_overflow(body: bytes) -> bytes:
+    """Python's `NaN` and `Infinity` respelled as 1e999, which parses, and is then refused by its cell."""
+    return _NOT_JSON.sub(lambda found: found[1] or b"1e999", body)
+
+
+def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
+    try:
+        return decoder.decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise Refusal(f"Expected {expected}.", *at) from None
+
+
+def members(raw: Json, expected: str, *at: str | int) -> dict[str, msgspec.Raw]:
+    """An object's members, still undecoded."""
+    found: dict[str, msgspec.Raw] = {}
+    for key, value in decode(_MEMBERS, raw, expected, *at).items():
+        if key.text in found:
+            raise Refusal(f"Duplicate name {quoted([key.text])}. Give each name once.", *at, key.text)
+        found[key.text] = value
+    return found
+
+
+def check_keys(found: Iterable[str], known: Sequence[str], *at: str) -> None:
+    for key in found:
+        if key not in known:
+            near = difflib.get_close_matches(key[:80], known, 1)
+            hint = f"Did you mean {quoted(near)}?" if near else f"The fields here are {quoted(known)}."
+            raise Refusal(f"Unknown field {quoted([key])}. {hint}", *at, key)
+
+
+def packed(values: Sequence[float]) -> Floats:
+    # Three times as fast as np.array on a list.
+    return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+
+
+class ColumnReader:
+    """Fills `out` with a column's numbers, or with codes for its texts. Its first value sets its type.
+
+    `at` is the path to a cell, with `...` in the place of the row.
+    """
+
+    def __init__(self, name: str, out: Floats, at: Sequence[Any]) -> None:
+        self.name, self.out, self.at = name, out, at
+        self.type: str | None = None
+        self.codes: dict[str | None, int] = {None: -1}
+
+    @property
+    def is_boolean(self) -> bool:
+        return self.type == _TYPES[bool]
+
+    def read(self, values: Sequence[Any], start: int = 0) -> None:
+        types = {_TYPES.get(found, "") for found in set(map(type, values)) - {type(None)}}
+        if self.type is not None:
+            types.add(self.type)
+        if len(types) > 1 or "" in types:
+            raise self._fault(values, start)
+        self.type = types.pop() if types else None
+        target = self.out[start : start + len(values)]
+        if self.type == _TYPES[str]:
+            for text in set(values).difference(self.codes):
+                self.codes[text] = len(self.codes) - 1
+            target[:] = packed(list(map(self.codes.__getitem__, values)))
+            return
+        try:
+            target[:] = values
+        except OverflowError:
+            raise self._fault(values, start) from None
+        if np.isinf(target).any():
+            raise self._fault(values, start)
+
+    def column(self) -> Column:
+        if self.type != _TYPES[str]:
+            return self.out
+        levels = sorted(text for text in self.codes if text is not None)
+        ranks: Ints = np.full(len(levels) + 1, -1, np.int32)
+        ranks[[self.codes[level] for level in levels]] = np.arange(len(levels))
+        return Labels(ranks[np.fmax(self.out, -1).astype(np.intp)], levels)
+
+    def _fault(self, values: Sequence[Any], start: int) -> Refusal:
+        expected = self.type
+        for row, value in enumerate(values, start):
+            if value is None:
+                continue
+            found = _TYPES.get(type(value))
+            expected = expected or found
+            if found is None:
+                problem = "holds an array or object. A cell is a number, text, true, false or null"
+            elif found == _TYPES[float] and not abs(value) <= sys.float_info.max:
+                problem = "is NaN, infinite or too large. Send a finite number, or null for a missing value"
+            elif found != expected:
+                problem = (
+                    f"holds {found}, but an earlier row holds {expected}. "
+                    "Send one type in a column, and null for a missing value"
+                )
+            else:
+                continue
+            at = [row if step is ... else step for step in self.at]
+            return Refusal(f"Column {quoted([self.name])}, row {row} (counting from 0), {problem}.", *at)
+        raise AssertionError("No faulty cell")
+
+
+def read_array(raw: Json, name: str, *at: str | int) -> tuple[Column, bool]:
+    """A column, and whether it was sent as booleans."""
+    try:
+        return packed(NUMBERS.decode(raw)), False
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        expected = f"an array for {quoted([name])}, with one value a row"
+        values = decode(ANYTHING, raw, expected, *at)
+    if not isinstance(values, list):
+        raise Refusal(f"Expected {expected}.", *at)
+    reader = ColumnReader(name, np.empty(len(values)), (*at, ...))
+    reader.read(values)
+    return reader.column(), reader.is_boolean
