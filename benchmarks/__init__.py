@@ -1,0 +1,1 @@
+"""The service, timed beside its peers. Run `scripts/benchmark --help`."""

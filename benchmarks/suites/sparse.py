@@ -1,0 +1,12 @@
+"""Categorical and sparse designs. glmnet gets a sparse matrix, and glum the categories' codes.
+A sparse matrix reaches the service inline, so that time includes reading its JSON."""
+
+from benchmarks.cases import Comparison
+from benchmarks.peers import GLMNET, GLUM
+from benchmarks.workloads import policies, sparse_matrix
+
+CASES = [
+    Comparison("policies 1000000x20 poisson cv", policies, "cv", (GLMNET, GLUM), 2, cap=900, memory_goal=2e9),
+    # glum builds a dense p × p Hessian: 20 GB here.
+    Comparison("sparse 20000x50000 logistic path", sparse_matrix, "path", (GLMNET,), 2),
+]
