@@ -9,8 +9,10 @@ from fastapi_offline import FastAPIOffline
 
 from app import __version__
 from app.errors import answer_with_problems
-from app.routes import health
+from app.routes import datasets, health
 from app.settings import Settings
+from app.storage.datasets import Datasets
+from app.storage.store import Store
 
 
 @asynccontextmanager
@@ -29,6 +31,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     )
     app.state.settings = settings or Settings()
+    app.state.datasets = Datasets(Store(app.state.settings.store))
     answer_with_problems(app)
+    app.include_router(datasets.router)
     app.include_router(health.router)
     return app

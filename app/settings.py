@@ -17,3 +17,6 @@ class Settings(BaseSettings):
     workers: int = Field(
         default=max(2, os.cpu_count() or 1), ge=1, description="How many requests are worked on at once."
     )
+    max_upload_bytes: int = Field(
+        default=16 << 30, ge=1, description="The largest file for /v1/datasets, as sent and once unpacked."
+    )

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from app.errors import NotFound
 from app.storage import layout
-from app.storage.store import NotFound, Store
+from app.storage.store import Store
 from app.tables.source import Named, Source
 from solvers.types.errors import quoted
 
@@ -38,8 +39,8 @@ class Datasets:
             columns = msgspec.Raw(self.store.read("datasets", dataset_id, layout.SUMMARY))
         return {**outline, "columns": columns}
 
-    def outlines(self) -> Iterator[dict[str, Any]]:
-        for dataset_id in self.store.list("datasets"):
+    def outlines(self, after: str = "") -> Iterator[dict[str, Any]]:
+        for dataset_id in (name for name in self.store.list("datasets") if name > after):
             with suppress(FileNotFoundError):
                 yield self._outline(dataset_id)
 

@@ -13,13 +13,7 @@ from pathlib import Path
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from solvers.types.errors import Refusal
-
 _PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-
-
-class NotFound(Refusal):
-    """Nothing is stored under this id."""
 
 
 class Store:

@@ -9,7 +9,7 @@ import polars as pl
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
 
-DateOrder = Literal["day_first", "month_first"]
+DateOrder = Literal["day_first", "month_first", "year_first"]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<m>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -28,17 +28,39 @@ _SPELLINGS = [
         rf"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.]{_YEAR}",
         rf"{_DAY}[- /]?{_NAME}[- /,]*{_YEAR}",
         rf"{_NAME}[- /]{_DAY}[- /,]+{_YEAR}",
-        rf"{_NAME}[- /]{_YEAR}",
+        rf"{_NAME}[- /](?P<y>\d{{4}})",
+        rf"{_NAME}-(?P<y>\d\d)",
+        r"q(?P<q>[1-4])[- /]?(?P<y>\d{4})",
+        r"(?P<y>\d{4})[- /]?q(?P<q>[1-4])",
         r"(?P<y>(?:19|20)\d\d)[-/](?P<m>0[1-9]|1[0-2])",
         r"(?P<m>0?[1-9]|1[0-2])[-/](?P<y>(?:19|20)\d\d)",
     )
 ]
 _ANY = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS), re.IGNORECASE)
-_PARTS = ["y", "m", "d", "a", "b", "hour", "minute", "second", "half", "sign", "zone_hour", "zone_minute"]
+_PARTS = [
+    "y",
+    "q",
+    "m",
+    "d",
+    "a",
+    "b",
+    "hour",
+    "minute",
+    "second",
+    "half",
+    "sign",
+    "zone_hour",
+    "zone_minute",
+]
 
 
 class AmbiguousDate(Refusal):
     """Day and month could stand either way round. Callers add the remedy that they offer."""
+
+    def __init__(self, name: str, text: str, orders: list[DateOrder]) -> None:
+        ways = " or ".join(order.replace("_", " ") for order in orders)
+        super().__init__(f"In column {quoted([name])}, the date {quoted([text])} could be written {ways}.")
+        self.orders = orders
 
 
 def looks_like_date(text: str) -> bool:
@@ -50,15 +72,16 @@ def read_dates(name: str, texts: pl.Series, order: DateOrder | None = None) -> F
     parts = _parts(texts.str.strip_chars().str.to_lowercase())
     if order is not None or parts["a"].null_count() == len(parts):
         return _days(parts, order or "day_first")
-    one, other = _days(parts, "day_first"), _days(parts, "month_first")
-    unread = np.isnan(one).sum(), np.isnan(other).sum()
-    differing = np.flatnonzero(np.abs(one - other) > 0)
-    if unread[0] == unread[1] and len(differing):
-        raise AmbiguousDate(
-            f"In column {quoted([name])}, the date {quoted([texts[int(differing[0])]])} "
-            "could have its day or its month first."
-        )
-    return one if unread[0] <= unread[1] else other
+    orders: list[DateOrder] = ["day_first", "month_first"]
+    if texts.str.contains(r"^\d\d-\d\d-\d\d\b").all():
+        orders.append("year_first")
+    readings = {each: _days(parts, each) for each in orders}
+    fewest = min(np.isnan(days).sum() for days in readings.values())
+    best, *rivals = (each for each, days in readings.items() if np.isnan(days).sum() == fewest)
+    for rival in rivals:
+        if (differs := np.abs(readings[best] - readings[rival]) > 0).any():
+            raise AmbiguousDate(name, texts[int(differs.argmax())], [best, *rivals])
+    return readings[best]
 
 
 def _parts(texts: pl.Series) -> pl.DataFrame:
@@ -82,9 +105,14 @@ def _days(parts: pl.DataFrame, order: DateOrder) -> Floats:
 
     day, month = ("a", "b") if order == "day_first" else ("b", "a")
     year = pl.col("y").cast(pl.Int32, strict=False)
+    if order == "year_first":
+        day, month = "y", "b"
+        year = pl.coalesce("a", "y").cast(pl.Int32, strict=False)
+    days = pl.coalesce("d", pl.when(pl.col("a").is_not_null()).then(day), pl.lit("1"))
+    quarter = (3 * pl.col("q").cast(pl.Int32) - 2).cast(pl.String)
     year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
-    months = pl.coalesce("m", month).replace(_MONTHS, [str(i + 1) for i in range(12)])
-    date = pl.format("{}-{}-{}", year, months, pl.coalesce("d", day, pl.lit("1")))
+    months = pl.coalesce("m", month, quarter).replace(_MONTHS, [str(i + 1) for i in range(12)])
+    date = pl.format("{}-{}-{}", year, months, days)
     half = pl.col("half")
     hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "pm"))
     zone = (60 * number("zone_hour") + number("zone_minute")) * pl.when(sign="-").then(-1).otherwise(1)

@@ -1,0 +1,117 @@
+"""Upload a file once, and use it by its id."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+from fastapi import Path as InPath
+from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+
+from app.schemas.datasets import Dataset, DatasetList
+from app.services import datasets as service
+from app.tables.files.options import ReadOptions
+from solvers.types.errors import Refusal, TooLarge, quoted
+
+router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
+
+# Six cars from R's `mtcars` (Motor Trend, 1974).
+EXAMPLE = (
+    "mpg,wt,hp\n21.0,2.62,110\n22.8,2.32,93\n21.4,3.215,110\n18.7,3.44,175\n18.1,3.46,105\n14.3,3.57,245\n"
+)
+EXAMPLE_ID = "ff45418bace784d8d3f7ddccbe7753f1"
+
+_FILE = {
+    "type": "string",
+    "format": "binary",
+    "description": "CSV, TSV, xlsx, Parquet or Arrow; may be gzipped.",
+}
+_BODY = {
+    "required": True,
+    "content": {
+        "text/csv": {"schema": {"type": "string", "description": "The table as text."}, "example": EXAMPLE},
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+        },
+        "application/octet-stream": {"schema": _FILE},
+    },
+}
+
+DatasetId = Annotated[
+    str,
+    InPath(
+        alias="id",
+        description="The `id` that the upload answered with.",
+        openapi_examples={"cars": {"summary": "The upload's example", "value": EXAMPLE_ID}},
+    ),
+]
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Dataset,
+    summary="Upload a table",
+    openapi_extra={"requestBody": _BODY},
+)
+async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
+    """Takes CSV, TSV, xlsx, Parquet or Arrow, as the body or as the form field `file`, gzipped or not.
+
+    To pick a file here, choose `multipart/form-data` as the request body. Most files need no option:
+    where one is ambiguous, the refusal names the cell and the option that settles it.
+    """
+    state = request.app.state
+    limit = state.settings.max_upload_bytes
+
+    def store(body: Path) -> Response:
+        dataset_id = service.upload(
+            body, request.headers.get("content-type", ""), options, state.datasets, limit
+        )
+        response = _answer(state.datasets.describe(dataset_id), 201)
+        response.headers["Location"] = f"{request.url.path}/{dataset_id}"
+        return response
+
+    async with contextmanager_in_threadpool(state.datasets.store.scratch()) as folder:
+        await _receive(request, folder / "body", limit)
+        return await asyncio.wrap_future(state.pool.submit(store, folder / "body"))
+
+
+@router.get("", response_model=DatasetList, summary="List the datasets")
+def list_datasets(
+    request: Request,
+    after: Annotated[str, Query(description="Start after this id: the last page's `next`.")] = "",
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most datasets on a page.")] = 100,
+) -> Response:
+    """Each stored dataset's id and size, a page at a time."""
+    return _answer(service.page(request.app.state.datasets, after, limit))
+
+
+@router.get("/{id}", response_model=Dataset, summary="Describe a dataset")
+def get_dataset(request: Request, dataset_id: DatasetId) -> Response:
+    """What the upload answered with. For the example's id, run the upload's example first."""
+    return _answer(request.app.state.datasets.describe(dataset_id))
+
+
+@router.delete("/{id}", status_code=204, summary="Delete a dataset")
+def delete_dataset(request: Request, dataset_id: DatasetId) -> None:
+    """Fits that are already running on it finish, and models fitted on it keep working."""
+    request.app.state.datasets.delete(dataset_id)
+
+
+async def _receive(request: Request, file: Path, limit: int) -> None:
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "x-gzip"):
+        raise Refusal(f"The content encoding {quoted([encoding])} is not supported. Use gzip.")
+    too_large = TooLarge(f"The file is over the limit of {limit:,} bytes (SHRINKD_MAX_UPLOAD_BYTES).")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    with file.open("wb") as opened:
+        async for chunk in request.stream():
+            if opened.tell() + len(chunk) > limit:
+                raise too_large
+            await run_in_threadpool(opened.write, chunk)
+
+
+def _answer(content: dict[str, Any], status: int = 200) -> Response:
+    return Response(msgspec.json.encode({**content, "warnings": []}), status, media_type="application/json")

@@ -1,0 +1,170 @@
+"""What a column of text cells stands for: numbers, booleans, dates or categories."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+import polars as pl
+
+from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
+from app.tables.files import numbers
+from app.tables.files.options import Decimal, ReadOptions
+from app.tables.source import Kind, Named
+from solvers.types.arrays import Floats, Mask
+from solvers.types.errors import Refusal, quoted
+from solvers.types.table import Labels
+
+MISSING = [
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "#na",
+    "<na>",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "(null)",
+    "\\n",
+    "?",
+    ".",
+]
+# Among words these can be categories: no cover is "None", and a blood group is "-".
+MISSING_NUMBER = [*MISSING, "none", "nil", "missing", "-", "--", "–", "—", ".."]
+
+EXACT_INTEGERS = 2.0**53
+_GROUP_CELLS = 4_000_000
+
+
+def groups(n_columns: int, n_rows: int) -> Iterator[range]:
+    """Runs of columns that are small enough to hold at once."""
+    size = max(1, _GROUP_CELLS // n_rows)
+    return (range(start, min(start + size, n_columns)) for start in range(0, n_columns, size))
+
+
+def check_options(options: ReadOptions, names: Collection[str]) -> None:
+    if unknown := sorted(set(options.text).difference(names)):
+        raise Refusal(f"`text` names {quoted(unknown)}, but the columns are {quoted(list(names))}.")
+
+
+def loses_digits(written: pl.Series, values: Floats) -> bool:
+    """Whether floats would merge different keys, as they do from 16 digits up."""
+    if not (np.abs(values) >= EXACT_INTEGERS).any():
+        return False
+    return written.filter(~np.isnan(values)).n_unique() > len(np.unique(values[~np.isnan(values)]))
+
+
+class TextColumn:
+    """Decides on the column's distinct texts, which are usually few. `row_number` counts as the file does."""
+
+    def __init__(
+        self,
+        name: str,
+        cells: pl.Series,
+        options: ReadOptions,
+        row_number: Callable[[int], int] = lambda row: row + 1,
+    ) -> None:
+        self.name, self.options, self.row_number = name, options, row_number
+        self.texts = cells.unique().drop_nulls().sort()
+        codes = cells.cast(pl.Enum(self.texts)).to_physical().cast(pl.Int32)
+        self.codes = codes.fill_null(-1).to_numpy()
+
+    def as_declared(self) -> Named:
+        """For a format that has types: its text is text, unless it is all dates."""
+        absent = self.texts.is_in(self.options.missing).to_numpy()
+        if self.name not in self.options.text and self._seems_dated(absent):
+            days = self._days(absent)
+            if not np.isnan(days[~absent]).any():
+                return self._numbers(days, absent, "date")
+        return self._labels(absent)
+
+    def as_written(self, decimal: Decimal | None) -> Named:
+        """For a format where everything is text. `decimal` is the mark that the rest of the file uses."""
+        declared = self.texts.is_in(["", *self.options.missing]).to_numpy()
+        if self.name in self.options.text:
+            return self._labels(declared)
+        lowered = self.texts.str.to_lowercase()
+        absent = declared | lowered.is_in(MISSING_NUMBER).to_numpy()
+        if (absent | lowered.is_in(["true", "false"]).to_numpy()).all() and not absent.all():
+            return self._numbers((lowered == "true").to_numpy().astype(float), absent, "boolean")
+        if self._seems_dated(absent):
+            days = self._days(absent)
+            if self._holds(days, absent, "date"):
+                return self._numbers(days, absent, "date")
+        # Leading zeros mark codes, such as postcodes.
+        may_be_numbers = absent.all() or (self.texts.str.contains(r"\d").any() and not self._is_padded())
+        if may_be_numbers:
+            values = self._values(absent, decimal)
+            if self._holds(values, absent, "number") and not loses_digits(self.texts, values):
+                return self._numbers(values, absent)
+        return self._labels(declared | lowered.is_in(MISSING).to_numpy())
+
+    def _is_padded(self) -> bool:
+        return self.texts.str.contains(r"^0\d+$").any() and not self.texts.str.contains(r"\d[.,]\d").any()
+
+    def _seems_dated(self, absent: Mask) -> bool:
+        present = self.texts.filter(~absent)
+        sample = present.gather_every(max(1, len(present) // 20)).to_list()
+        return 2 * sum(map(looks_like_date, sample)) > len(sample)
+
+    def _days(self, absent: Mask) -> Floats:
+        days = np.full(len(absent), np.nan)
+        try:
+            days[~absent] = read_dates(self.name, self.texts.filter(~absent), self.options.dates)
+        except AmbiguousDate as doubt:
+            choices = " or ".join(f"`dates={order}`" for order in doubt.orders)
+            raise Refusal(f"{doubt} Add {choices}, or `text={self.name[:80]}` if it is no date.") from None
+        return days
+
+    def _values(self, absent: Mask, usual: Decimal | None) -> Floats:
+        texts = numbers.bare(self.texts)
+        decimal = self.options.decimal or numbers.shown_decimal(texts.filter(~absent))
+        values = np.where(absent, np.nan, numbers.parse(texts, decimal or usual or "point"))
+        if 2 * np.count_nonzero(np.isnan(values) & ~absent) > len(values):
+            return values
+        if decimal is None:
+            doubtful = texts.str.contains(numbers.EITHER_WAY)
+            if usual is not None:
+                doubtful &= texts.str.contains(numbers.MARKS[usual][1], literal=True)
+            self._refuse_any(
+                doubtful.to_numpy() & ~absent,
+                "whose mark could be decimal or part the thousands. Add `decimal=point` or `decimal=comma`.",
+            )
+        units = self.texts.str.extract(f"({numbers.CURRENCY})")
+        if units.drop_nulls().n_unique() > 1:
+            other = (units != units.drop_nulls()[0]).fill_null(False).to_numpy()
+            self._refuse_any(other, "but other rows are in another currency. Convert them to one.")
+        self._refuse_any(np.isinf(values), "which is infinite. Correct it, or name it with `missing`.")
+        return values
+
+    def _holds(self, values: Floats, absent: Mask, what: str) -> bool:
+        """Whether every cell was read. If most were, the rest are mistakes and not a sign of categories."""
+        stray = np.isnan(values) & ~absent
+        if not stray.any():
+            return True
+        read = ~stray & ~absent
+        counts = np.bincount(self.codes, minlength=len(values))
+        if read.sum() > stray.sum() or counts[read].sum() > counts[stray].sum():
+            text = self.texts[int(self.codes[stray[self.codes].argmax()])][:80]
+            self._refuse_any(
+                stray,
+                f"which is not a {what} like the rest. Correct it, add `missing={text}` to count it as "
+                f"missing, or add `text={self.name[:80]}` to make the column a category.",
+            )
+        return False
+
+    def _refuse_any(self, faulty: Mask, problem: str) -> None:
+        if faulty.any():
+            row = int(faulty[self.codes].argmax())
+            text = quoted([self.texts[int(self.codes[row])]])
+            raise Refusal(
+                f"Column {quoted([self.name])}, row {self.row_number(row)}, holds {text}, {problem}"
+            )
+
+    def _numbers(self, values: Floats, absent: Mask, kind: Kind | None = None) -> Named:
+        return Named(self.name, np.append(np.where(absent, np.nan, values), np.nan)[self.codes], kind)
+
+    def _labels(self, absent: Mask) -> Named:
+        ranks = np.append(np.where(absent, -1, np.cumsum(~absent) - 1), -1).astype(np.int32)
+        return Named(self.name, Labels(ranks[self.codes], self.texts.filter(~absent).to_list()))
