@@ -1,7 +1,8 @@
 """What is said when a request cannot be answered, or its answer needs care."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 
 class Refusal(Exception):
@@ -35,3 +36,9 @@ def quoted(names: Sequence[object], limit: int = 8) -> str:
     """Names for a message: the first few, and a count of the rest."""
     shown = ", ".join(f"'{str(name)[:80]}'" for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name closest to a misspelt one, or nothing."""
+    close = get_close_matches(name[:80], known, 1)
+    return f" Did you mean {quoted(close)}?" if close else ""

@@ -1,13 +1,13 @@
 """A user's table, held in the layout that the solvers read without copying."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Table:
     def n_rows(self) -> int:
         return int(self.numbers.shape[1])
 
-    @cached_property
+    @lazy
     def positions(self) -> dict[str, int]:
         """Where each numeric column stands in `numbers`."""
         return dict(zip(self.numeric_names, range(len(self.numeric_names)), strict=True))
@@ -61,15 +61,36 @@ class Table:
             return np.asarray(self.numbers[[self.positions[name]]].toarray()[0])
         return np.asarray(self.numbers[self.positions[name]])
 
-    def take(self, rows: Ints) -> "Table":
-        """A copy that holds only these rows."""
-        sparse = isinstance(self.numbers, csr_array)
-        numbers = self.numbers[:, rows] if sparse else np.take(self.numbers, rows, axis=1)
-        labels = {name: column[rows] for name, column in self.labels.items()}
-        taken = Table(self.names, numbers, self.numeric_names, labels)
-        incomplete = frozenset(name for name in self.incomplete if is_missing(taken[name]).any())
-        return Table(self.names, numbers, self.numeric_names, labels, incomplete)
+    def take(self, rows: Ints, names: Sequence[str]) -> "Table":
+        """A copy that holds only these rows of these columns."""
+        numeric = [name for name in names if name not in self.labels]
+        picks = [self.positions[name] for name in numeric]
+        if isinstance(self.numbers, csr_array):
+            numbers = self.numbers[picks][:, rows]
+        else:
+            numbers = np.empty((len(picks), len(rows)))
+            for pick, target in zip(picks, numbers, strict=True):
+                np.take(self.numbers[pick], rows, out=target, mode="clip")
+        labels = {name: self.labels[name][rows] for name in names if name in self.labels}
+        taken = Table(names, numbers, numeric, labels)
+        gappy = self.incomplete.intersection(names)
+        return replace(taken, incomplete=frozenset(name for name in gappy if is_missing(taken[name]).any()))
 
 
 def is_missing(column: Column) -> Mask:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def label_of(value: str | float) -> str:
+    """A level's name. A whole number has no decimals, so that 4 and 4.0 are one level."""
+    if isinstance(value, str):
+        return value
+    return str(int(value)) if float(value).is_integer() and abs(value) < 1e16 else repr(float(value))
+
+
+def as_labels(column: Column) -> Labels:
+    """A column with no missing value as a category; numbers keep their numeric order."""
+    if isinstance(column, Labels):
+        return column
+    values = np.unique(column)
+    return Labels(np.searchsorted(values, column), [label_of(value) for value in values.tolist()])

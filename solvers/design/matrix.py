@@ -1,0 +1,157 @@
+"""The design: blocks of columns side by side, seen through their products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.design.blocks import Block, Dense, Sparse
+from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`n` rows by `p` columns. Each block has its columns at the sorted `places`; at most one is sparse.
+
+    Vectors are rows throughout: coefficients come as `(k, p)` and per-row values as `(k, n)`.
+    """
+
+    n: int
+    blocks: Sequence[Block]
+    places: Sequence[Ints]
+
+    @classmethod
+    def of(cls, columns: Floats) -> "Design":
+        """The design whose columns are the rows of this array."""
+        return cls(columns.shape[1], [Dense.of(columns)], [np.arange(len(columns))])
+
+    @lazy
+    def p(self) -> int:
+        return sum(map(len, self.places))
+
+    @lazy
+    def entries_per_row(self) -> float:
+        return sum(block.entries_per_row for block in self.blocks)
+
+    @property
+    def is_dense(self) -> bool:
+        return all(isinstance(block, Dense) for block in self.blocks)
+
+    @lazy
+    def chunk_rows(self) -> int:
+        """How many rows fit in the processor's cache, yet outweigh the work done for each column."""
+        entries = self.entries_per_row + 1
+        return int(max(min(max(1_000_000 / entries, 2048), 16384), 32 * self.p / entries))
+
+    def beside(self, columns: Floats) -> "Design":
+        """This design with more dense columns on its right."""
+        place = self.p + np.arange(len(columns))
+        return Design(self.n, [*self.blocks, Dense.of(columns)], [*self.places, place])
+
+    def standardized(self, centre: Floats, factor: Floats) -> "Design":
+        """The stored columns as `(x - centre) * factor`."""
+        blocks = [replace(block, centre=centre[at], factor=factor[at]) for block, at in self._parts]
+        return Design(self.n, blocks, self.places)
+
+    def select(self, columns: Ints) -> "Design":
+        """The design of these sorted columns."""
+        if len(columns) == self.p:
+            return self
+        blocks, places = [], []
+        for block, at in self._parts:
+            found = np.searchsorted(at, columns).clip(max=len(at) - 1)
+            mine = np.flatnonzero(at[found] == columns)
+            if len(mine):
+                blocks.append(block.select(found[mine]))
+                places.append(mine)
+        return Design(self.n, blocks, places)
+
+    def take(self, rows: Ints) -> "Design":
+        """A copy of these sorted rows."""
+        return Design(len(rows), [block.take(rows) for block in self.blocks], self.places)
+
+    def columns(self, rows: Ints) -> Floats:
+        """These sorted rows as a dense `(p, len(rows))` array."""
+        if len(self.blocks) == 1:
+            return self.blocks[0].columns(rows)
+        out = np.empty((self.p, len(rows)))
+        for block, at in self._parts:
+            out[at] = block.columns(rows)
+        return out
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Means and variances of the stored columns, for weights that sum to 1."""
+        means, variances = np.empty((2, self.p))
+        for block, at in self._parts:
+            means[at], variances[at] = block.moments(weights)
+        return means, variances
+
+    def times(self, b: Floats, rows: slice | None = None) -> Floats:
+        """`b @ Z.T`."""
+        rows = rows or slice(0, self.n)
+        out = np.zeros((len(b), rows.stop - rows.start))
+        for block, at in self._parts:
+            block.add_times(np.ascontiguousarray(b) if len(at) == self.p else b.take(at, axis=1), rows, out)
+        return out
+
+    def dots(self, r: Floats, rows: slice | None = None) -> Floats:
+        """`r @ Z`."""
+        rows, r = rows or slice(0, self.n), np.ascontiguousarray(r)
+        if len(self.blocks) == 1:
+            return self.blocks[0].dots(r, rows)
+        out = np.empty((len(r), self.p))
+        for block, at in self._parts:
+            out[:, at] = block.dots(r, rows)
+        return out
+
+    def gram(self, rows: Ints, weights: Floats, *, ones: bool = True) -> Floats:
+        """`[Z 1]' W [Z 1]`, or `Z'WZ`, over these sorted rows, with a weight for each of them."""
+        parts = shares(len(rows), len(rows) * (self.entries_per_row + 1) ** 2 / 8)
+        grams = parallel_map(lambda part: self._gram(rows[part], weights[part], ones), parts)
+        for gram in grams[1:]:
+            grams[0] += gram
+        return grams[0]
+
+    def release(self) -> None:
+        """Give back the pages of a streamed table."""
+        for block in self.blocks:
+            block.release()
+
+    @lazy
+    def _parts(self) -> list[tuple[Block, Ints]]:
+        return list(zip(self.blocks, self.places, strict=True))
+
+    def _gram(self, rows: Ints, weights: Floats, ones: bool) -> Floats:
+        dense = [(block, at) for block, at in self._parts if isinstance(block, Dense)]
+        sparse = [(block, at) for block, at in self._parts if isinstance(block, Sparse)]
+        width = self.p + ones
+        places = np.concatenate([*(at for _, at in dense), np.arange(self.p, width)])
+        size = max(1024, 120_000 // (len(places) + 1)) if not sparse else self.chunk_rows
+        buffer = np.empty(len(places) * min(size, len(rows)))
+        square = np.zeros((len(places), len(places)))
+        mixed = np.zeros((len(places), width - len(places)))
+        for part in chunks(slice(0, len(rows)), size):
+            roots = np.sqrt(weights[part])
+            chunk = buffer[: len(places) * len(roots)].reshape(len(places), len(roots))
+            filled = 0
+            for block, at in dense:
+                block.gather(rows[part], roots, chunk[filled : filled + len(at)])
+                filled += len(at)
+            chunk[filled:] = roots
+            if part.start:
+                square += chunk @ chunk.T
+            else:
+                np.matmul(chunk, chunk.T, out=square)
+            for levels, _ in sparse:
+                mixed += levels.dots(chunk * roots, rows[part])
+        if np.array_equal(places, np.arange(width)):
+            return square
+        gram = np.empty((width, width))
+        gram[np.ix_(places, places)] = square
+        for levels, at in sparse:
+            gram[np.ix_(places, at)], gram[np.ix_(at, places)] = mixed, mixed.T
+            run = slice(at[0], at[-1] + 1)
+            gram[(run, run) if run.stop - run.start == len(at) else np.ix_(at, at)] = levels.gram(rows, weights)
+        return gram

@@ -1,0 +1,102 @@
+"""All that least squares needs of a tall table: the Gram matrix of `[X, y, 1]`, kept by fold.
+
+Columns are first shifted by a typical value of their own, so that centring afterwards loses no digits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.blocks import Dense
+from solvers.design.matrix import Design
+from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.types.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Weighted sums of products of the shifted columns and, last, a column of ones.
+
+    `gross` is the diagonal before anything was subtracted, which sets the rounding error.
+    """
+
+    shift: Floats
+    sums: Floats
+    gross: Floats
+
+    @classmethod
+    def of(cls, shift: Floats, sums: Floats) -> "Moments":
+        return cls(shift, sums, sums.diagonal()[:-1].copy())
+
+    def without(self, part: Floats) -> "Moments":
+        return Moments(self.shift, self.sums - part, self.gross)
+
+    @property
+    def weight(self) -> float:
+        return float(self.sums[-1, -1])
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.shift + self.sums[-1, :-1] / self.weight)
+
+    @property
+    def variances(self) -> Floats:
+        return np.asarray(self.sums.diagonal()[:-1] / self.weight - (self.sums[-1, :-1] / self.weight) ** 2)
+
+    @property
+    def doubtful(self) -> Ints:
+        """Columns whose variance is a small difference of large sums: constant here, or short of digits."""
+        return np.flatnonzero(self.variances * self.weight < 1e-3 * self.gross)
+
+    def gram(self, count: int, centred: bool, factor: Floats) -> Floats:
+        """The mean products of the first `count` columns, centred or not, each column times its factor."""
+        gap = self.sums[-1, :count] / self.weight
+        gram = np.multiply.outer(gap, -self.weight * gap)
+        gram += self.sums[:count, :count]
+        if not centred:
+            gram += np.multiply.outer(self.means[:count], self.weight * self.means[:count])
+        gram *= factor / self.weight
+        gram *= factor[:, None]
+        return gram
+
+    def products_with_last(self, centred: bool) -> Floats:
+        """The mean products of the other columns with the last, which is the response."""
+        gaps = self.sums[-1, :-1] / self.weight
+        products = self.sums[-2, :-2] / self.weight - gaps[:-1] * gaps[-1]
+        return np.asarray(products if centred else products + self.means[:-1] * self.means[-1])
+
+
+def typical_values(design: Design) -> Floats:
+    """The median of a few rows for each dense column. It is one of its values, so a constant cancels exactly."""
+    rows = np.unique(np.linspace(0, design.n - 1, 15).astype(np.int64))
+    shift = np.zeros(design.p)
+    for block, at in zip(design.blocks, design.places, strict=True):
+        if isinstance(block, Dense):
+            shift[at] = np.sort(block.columns(rows), axis=1)[:, len(rows) // 2]
+    design.release()
+    return shift
+
+
+def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, count: int = 1) -> list[Floats]:
+    """The sums of products for the rows of each fold, in one pass that keeps only a chunk in memory."""
+    entries = shifted.entries_per_row + 1
+    size = max(shifted.chunk_rows, int(count * 50 * (shifted.p / entries) ** 2))
+
+    def sweep(span: slice) -> list[Floats]:
+        sums: list[Floats] = []
+        for chunk in chunks(span, size):
+            for fold in range(count):
+                rows = np.arange(chunk.start, chunk.stop) if folds is None else chunk.start + np.flatnonzero(folds[chunk] == fold)
+                gram = shifted.gram(rows, weights[rows])
+                if len(sums) > fold:
+                    sums[fold] += gram
+                else:
+                    sums.append(gram)
+            shifted.release()
+        return sums
+
+    first, *others = parallel_map(sweep, shares(shifted.n, shifted.n * entries**2 / 8))
+    for other in others:
+        for total, part in zip(first, other, strict=True):
+            total += part
+    return first

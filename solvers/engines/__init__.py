@@ -1,0 +1,1 @@
+"""Losses, and the algorithms that minimize a loss plus a penalty along a sequence of lambdas."""

@@ -1,0 +1,87 @@
+"""The least-squares loss, which is exactly a quadratic: one Gram matrix serves a whole stretch of path."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.kernels.parallel import chunks
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Loss):
+    """`y` has its offset taken off. `y_centre` is its mean, or zero with no intercept, and `y_spread`
+    its root mean square about that. A tall problem comes with `gram` and `correlations`, and then its
+    rows are never read, so their weights are only asked for when needed."""
+
+    design: Design
+    names: Sequence[str]
+    n: int
+    intercept: bool
+    spread: Floats
+    y: Floats
+    y_centre: float
+    y_spread: float
+    get_weights: Callable[[], Floats]
+    gram: Floats | None = None
+    correlations: Floats | None = None
+
+    @lazy
+    def weights(self) -> Floats:
+        return self.get_weights()
+
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
+        return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)
+
+    def row_weights(self) -> Floats:
+        return self.weights
+
+    def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
+        if self.gram is None or self.correlations is None:
+            return self.evaluate_rows(support, values)
+        pull = self.correlations - Design.of(self.gram).select(support).times(values)
+        deviance = self.y_spread**2 - (values * (self.correlations[support] + pull[:, support])).sum(axis=1)
+        # A near-perfect fit leaves too few digits in that difference.
+        terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
+        if (unclear := deviance < 1e-9 * terms).any():
+            deviance[unclear] = self.evaluate_rows(support, values[unclear]).deviance
+        return Evaluation(deviance, pull, np.zeros((len(values), 0)))
+
+    def evaluate_rows(self, support: Ints, values: Floats) -> Evaluation:
+        """`evaluate`, from the residuals."""
+        deviance, pull = np.zeros(len(values)), None
+        columns = self.design.select(support)
+        for rows in chunks(slice(0, self.design.n), self.design.chunk_rows):
+            residuals = (self.y[rows] - self.y_centre) - columns.times(values, rows)
+            weighted = residuals * self.weights[rows]
+            deviance += (weighted * residuals).sum(axis=1)
+            part = self.design.dots(weighted, rows)
+            pull = part if pull is None else pull + part
+            self.design.release()
+        return Evaluation(deviance, np.asarray(pull), np.zeros((len(values), 0)))
+
+    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+        solver = penalty.solver(self.hessian(working, start), start.on(working)[0])
+        # Precision is nearly free here, and leaves the caller's own check room for its rounding.
+        values = solver.solve(self.null_pull[None, working], lambdas, 0.02 * aims)
+        return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
+
+    def hessian(self, working: Ints, point: Path) -> Floats:
+        return self.gram_of(working)
+
+    def gram_of(self, columns: Ints) -> Floats:
+        if self.gram is None:
+            return super().gram_of(columns)
+        return self.gram if len(columns) == self.size else self.gram[np.ix_(columns, columns)]
+
+    def null_intercepts(self) -> Floats:
+        return np.array([self.y_centre])
+
+    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
+        return self.y_spread + reach

@@ -1,0 +1,215 @@
+"""The loss of any family, evaluated from the rows, for several points in each pass over them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.newton import Newton, without_intercepts
+from solvers.families.base import Family
+from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.penalties.base import Penalty
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal
+from solvers.types.lazy import lazy
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Loss):
+    """`weights` sum to 1, and are zero on rows that are held out."""
+
+    design: Design
+    names: Sequence[str]
+    n: int
+    intercept: bool
+    spread: Floats
+    family: Family
+    y: Floats
+    weights: Floats
+    offset: Floats | None
+
+    @lazy
+    def guess(self) -> Floats:
+        return self.family.start(self.y, self.weights, self.offset) * self.intercept
+
+    @property
+    def predictors(self) -> int:
+        return len(self.guess)
+
+    @lazy
+    def saturated(self) -> float:
+        return float(self.weights @ self.family.saturated(self.y))
+
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "Likelihood":
+        return replace(self, design=design, names=names, spread=np.tile(spread, self.predictors))
+
+    def row_weights(self) -> Floats:
+        return self.weights
+
+    def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
+        part = Restriction(self, support)
+        loss, pull = part.evaluate(part.pack(intercepts, values), self.design)
+        return self.evaluation(loss, pull)
+
+    def evaluation(self, loss: Floats, pull: Floats) -> Evaluation:
+        m = pull.shape[1] - self.predictors * self.intercept
+        return Evaluation(np.maximum(2 * (loss - self.saturated), 0.0), pull[:, :m], pull[:, m:])
+
+    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+        part = Restriction(self, working)
+        newton = Newton(part, penalty, lambdas, aims, part.pack(start.intercepts, start.on(working))[0])
+        newton.run()
+        return Solutions(*part.unpack(newton.points), self.evaluation(newton.losses, newton.pulls))
+
+    def hessian(self, working: Ints, point: Path) -> Floats:
+        part = Restriction(self, working)
+        return without_intercepts(part.hessian(part.pack(point.intercepts, point.on(working))[0]), len(working))[0]
+
+    def null_intercepts(self) -> Floats:
+        nothing = np.arange(0)
+        part = Restriction(self, nothing)
+        point = part.pack(self.guess[None], np.zeros((1, 0)))
+        if not np.isfinite(part.evaluate(point)[0]).all():
+            raise Refusal(
+                f"With the {self.family.link_name} link, the model with no features gives a mean that is out "
+                "of range. Use the log link with an intercept, and check the offset's scale.",
+                "family",
+            )
+        if not self.intercept or self.offset is None:
+            return self.guess
+        none = ElasticNetPenalty.none(np.zeros(0), np.zeros(0))
+        newton = Newton(part, none, np.zeros(1), np.zeros(1), point[0])
+        newton.run()
+        return np.asarray(newton.points[0])
+
+    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
+        score, curvature = self._typical
+        return np.asarray(score + curvature * (np.abs(intercepts).max(axis=1, initial=0.0) + reach))
+
+    @lazy
+    def _typical(self) -> tuple[float, float]:
+        """The size of a row's score, and of its change with the predictor, near the null model."""
+        eta = self.guess[:, None] + (np.zeros(self.design.n) if self.offset is None else self.offset)
+        with np.errstate(all="ignore"):
+            score = np.sqrt(self.weights @ np.nan_to_num(self.family.loss(eta, self.y)[1][0] ** 2))
+            curvature = self.weights @ self.family.information(eta)(0, 0)
+        offset = 0.0 if self.offset is None else self.weights @ np.abs(self.offset)
+        return float(score + curvature * offset), float(curvature)
+
+
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    """A likelihood as a function of the `working` coefficients. A point is those, then the intercepts."""
+
+    whole: Likelihood
+    working: Ints
+
+    @lazy
+    def columns(self) -> Ints:
+        single = self.whole.predictors == 1
+        return self.working if single else np.unique(self.working % self.whole.design.p)
+
+    @lazy
+    def design(self) -> Design:
+        return self.whole.design.select(self.columns)
+
+    @lazy
+    def slots(self) -> Ints:
+        """Where each working coefficient stands in a flattened `(K, len(columns))` array."""
+        predictor, column = np.divmod(self.working, max(self.whole.design.p, 1))
+        return np.asarray(predictor * len(self.columns) + np.searchsorted(self.columns, column))
+
+    @property
+    def predictors(self) -> int:
+        return self.whole.predictors
+
+    def pack(self, intercepts: Floats, values: Floats) -> Floats:
+        return np.hstack([values, intercepts]) if self.whole.intercept else values
+
+    def unpack(self, points: Floats) -> tuple[Floats, Floats]:
+        m = len(self.working)
+        return points[:, m:] if self.whole.intercept else np.zeros((len(points), self.predictors)), points[:, :m]
+
+    def noise(self, points: Floats) -> Floats:
+        """The rounding error in each entry of the pull at these points."""
+        return np.multiply.outer(self.whole.noise(self.working, *self.unpack(points)), self._spread)
+
+    def evaluate(self, points: Floats, against: Design | None = None) -> tuple[Floats, Floats]:
+        """The loss and the pull at each point: on its own entries, or on all coefficients of `against`."""
+        whole, count, design = self.whole, len(points), against or self.design
+        intercepts, b = self._by_predictor(points)
+
+        def sweep(span: slice) -> tuple[Floats, Floats, Floats]:
+            sums = None
+            for rows in chunks(span, max(design.chunk_rows // self.predictors, 1024)):
+                weights = whole.weights[rows]
+                with np.errstate(all="ignore"):
+                    loss, score = whole.family.loss(self._eta(intercepts, b, rows), whole.y[rows])
+                    total = loss[:, 0] @ weights
+                    score *= weights
+                    if not np.isfinite(total).all():  # A held-out row out of range must not count.
+                        total = np.where(weights > 0, loss[:, 0], 0.0) @ weights
+                        score = np.where(weights > 0, score, 0.0)
+                    part = (total, design.dots(score.reshape(len(b), -1), rows), score.sum(axis=2))
+                    sums = part if sums is None else (sums[0] + part[0], sums[1] + part[1], sums[2] + part[2])
+            assert sums is not None
+            return sums
+
+        # Wide designs share out their columns instead.
+        work = design.n * len(b) * (design.entries_per_row + 100) / 4 if design.n > 4096 else 0
+        first, *others = parallel_map(sweep, shares(design.n, work))
+        loss, pull, intercept_pull = map(sum, zip(first, *others, strict=True)) if others else first
+        pull = np.reshape(pull, (count, -1))
+        if against is None and self.predictors > 1:
+            pull = pull[:, self.slots]
+        return np.asarray(loss), self.pack(np.asarray(intercept_pull), pull)
+
+    def eta(self, point: Floats) -> Floats:
+        """The `(K, n)` linear predictors at one point."""
+        return np.asarray(self._eta(*self._by_predictor(point[None]), slice(0, self.design.n))[0])
+
+    def hessian(self, point: Floats, *, expected: bool = False) -> Floats:
+        whole, m = self.whole, len(self.working)
+        rows = np.flatnonzero(whole.weights)
+        eta = self.eta(point)[:, rows]
+        with np.errstate(all="ignore"):
+            curvature = whole.family.information(eta) if expected else whole.family.curvature(eta, whole.y[rows])
+        if self.predictors == 1:
+            return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
+
+        # Each pair of classes has a Gram matrix of its own, negative between different classes.
+        predictor, column = np.divmod(self.slots, max(len(self.columns), 1))
+        hessian = np.zeros((m + self.predictors, m + self.predictors))
+        for k, other in combinations_with_replacement(range(self.predictors), 2):
+            mine, theirs = np.flatnonzero(predictor == k), np.flatnonzero(predictor == other)
+            used = np.union1d(column[mine], column[theirs])
+            gram = self.design.select(used).gram(rows, whole.weights[rows] * np.abs(curvature(k, other)))
+            left, right = (np.append(np.searchsorted(used, column[side]), len(used)) for side in (mine, theirs))
+            block = gram[np.ix_(left, right)] * (1 if k == other else -1)
+            at = np.append(mine, m + k), np.append(theirs, m + other)
+            hessian[np.ix_(*at)], hessian[np.ix_(*at[::-1])] = block, block.T
+        return hessian if whole.intercept else hessian[:m, :m]
+
+    @lazy
+    def _spread(self) -> Floats:
+        return np.asarray(self.pack(np.ones((1, self.predictors)), self.whole.spread[None, self.working])[0])
+
+    def _by_predictor(self, points: Floats) -> tuple[Floats, Floats]:
+        intercepts, values = self.unpack(points)
+        if self.predictors == 1:
+            return intercepts, np.ascontiguousarray(values)
+        b = np.zeros((len(points), self.predictors * len(self.columns)))
+        b[:, self.slots] = values
+        return intercepts, b.reshape(len(points) * self.predictors, -1)
+
+    def _eta(self, intercepts: Floats, b: Floats, rows: slice) -> Floats:
+        eta = self.design.times(b, rows).reshape(*intercepts.shape, -1)
+        eta += intercepts[:, :, None]
+        if self.whole.offset is not None:
+            eta += self.whole.offset[rows]
+        return eta

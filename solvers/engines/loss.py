@@ -1,0 +1,134 @@
+"""What the path loop asks of a loss, and the certificate that it gives each solution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.lazy import lazy
+from solvers.types.path import Path
+
+# Up to this many coefficients, and no more than there are rows, all are solved for at once.
+MOST_UNSCREENED = 4000
+# A violation within this many roundings of the terms that it is summed from counts as zero.
+ROUNDINGS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The loss at `L` points: mean deviances, and minus the gradients for coefficients and intercepts."""
+
+    deviance: Floats
+    pull: Floats
+    intercept_pull: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """Minima on a working set, and the loss there as far as that set goes."""
+
+    intercepts: Floats
+    values: Floats
+    evaluation: Evaluation | None
+
+
+def needs_screening(size: int, n: int) -> bool:
+    return size > MOST_UNSCREENED or size > max(n, 200)
+
+
+class Loss(ABC):
+    """Half the weighted mean deviance over `n` training rows, as a function of `size` coefficients."""
+
+    design: Design
+    names: Sequence[str]
+    n: int
+    intercept: bool
+    spread: Floats  # the root mean square of each coefficient's column; zero for a constant one
+
+    @abstractmethod
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "Loss":
+        """The same response and rows, with other columns."""
+
+    @abstractmethod
+    def row_weights(self) -> Floats:
+        """Weights that sum to 1, and are zero on rows that are held out."""
+
+    @abstractmethod
+    def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
+        """The loss, and its pull on every coefficient, where only those in `support` are non-zero."""
+
+    @abstractmethod
+    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+        """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`."""
+
+    @abstractmethod
+    def hessian(self, working: Ints, point: Path) -> Floats:
+        """The curvature at one point, with the intercepts free to adjust."""
+
+    @abstractmethod
+    def null_intercepts(self) -> Floats:
+        """The intercepts of the model with no features."""
+
+    @abstractmethod
+    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
+        """The size of the terms in a unit column's pull, where `reach` is `sum(spread |b|)`."""
+
+    @property
+    def size(self) -> int:
+        return len(self.spread)
+
+    @property
+    def predictors(self) -> int:
+        return 1
+
+    def indices(self, columns: Ints) -> Ints:
+        """The coefficients of these columns, in every predictor."""
+        return (self.design.p * np.arange(self.predictors)[:, None] + columns).ravel()
+
+    def gram_of(self, columns: Ints) -> Floats:
+        """`Z'WZ` for these columns."""
+        rows = np.flatnonzero(weights := self.row_weights())
+        return self.design.select(columns).gram(rows, weights[rows], ones=False)
+
+    @lazy
+    def null(self) -> Path:
+        """The model with no features."""
+        intercepts, nothing = self._at_null
+        return Path(np.array([np.inf]), intercepts, np.arange(0), np.zeros((1, 0)), np.zeros(1), nothing.deviance)
+
+    @property
+    def null_pull(self) -> Floats:
+        return np.asarray(self._at_null[1].pull[0])
+
+    @lazy
+    def pull_scale(self) -> float:
+        """The largest pull on the null model: the lambda at which a plain lasso starts."""
+        return float(np.abs(self.null_pull).max(initial=0.0)) or 1.0
+
+    def noise(self, support: Ints, intercepts: Floats, values: Floats) -> Floats:
+        """The rounding error in a unit column's pull, at each point."""
+        return ROUNDINGS * EPS * self.magnitude(intercepts, np.abs(values) @ self.spread[support])
+
+    def yardstick(self, penalty: Penalty, lambdas: Floats) -> Floats:
+        """What `kkt` divides by: lambda, or `pull_scale` where lambda is zero."""
+        return np.where(lambdas > 0, penalty.unit * lambdas, self.pull_scale)
+
+    def certify(self, penalty: Penalty, path: Path, found: Evaluation) -> tuple[Floats, Floats]:
+        """Each solution's `kkt`, and each coefficient's violation on the same scale."""
+        b = np.zeros((len(path), self.size))
+        b[:, path.support] = path.values
+        noise = self.noise(path.support, path.intercepts, path.values)
+        violations = penalty.violations(found.pull, b, path.lambdas)
+        violations -= np.multiply(noise[:, None], self.spread, out=b)
+        violations /= (yardstick := self.yardstick(penalty, path.lambdas))[:, None]
+        intercepts = (np.abs(found.intercept_pull).max(axis=1, initial=0.0) - noise) / yardstick
+        return np.maximum(violations.max(axis=1, initial=0.0), intercepts), violations
+
+    @lazy
+    def _at_null(self) -> tuple[Floats, Evaluation]:
+        intercepts = self.null_intercepts()[None]
+        return intercepts, self.evaluate(np.arange(0), intercepts, np.zeros((1, 0)))

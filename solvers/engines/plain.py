@@ -1,0 +1,100 @@
+"""The fit with no penalty: least squares, or the plain generalized linear model."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack, solve_triangular
+
+from solvers.engines.continuation import certified
+from solvers.engines.least_squares import LeastSquares
+from solvers.engines.loss import Loss
+from solvers.engines.separation import refuse_separation
+from solvers.kernels.parallel import chunks
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal, TooLarge, quoted
+from solvers.types.path import Path
+
+COLLINEAR = 1e-7  # the least share of a column's length that the earlier ones must leave over, as in R
+MOST_COLUMNS = 12_000
+
+
+def solve_plain(
+    loss: Loss, columns: Ints, lower: Floats, upper: Floats, tolerance: float, start: Path | None = None
+) -> tuple[Path, Floats]:
+    """The fit on these non-constant columns, and their `triangle`. Refuses if it is not unique or finite."""
+    root, condition = triangle(loss, columns)
+    working = loss.indices(columns)
+    used = np.isin(np.arange(loss.size), working)
+    penalty = ElasticNetPenalty.none(np.where(used, lower, 0.0), np.where(used, upper, 0.0))
+    point = replace(loss.null, lambdas=np.zeros(1), support=working, values=np.zeros((1, len(working))))
+    if not len(working):
+        return point, root
+    if isinstance(loss, LeastSquares):
+        b = cho_solve((root, False), loss.null_pull[columns], check_finite=False)
+        # The residuals bring back the digits that the Gram matrix lost.
+        for _ in range(0 if condition < 1e5 else 2):
+            b += cho_solve((root, False), loss.evaluate_rows(columns, b[None]).pull[0, columns], check_finite=False)
+        if ((lower[columns] <= b) & (b <= upper[columns])).all():
+            return certified(loss, penalty, replace(point, values=b[None])), root
+    aims = np.array([0.5 * tolerance * loss.pull_scale])
+    start = start or replace(point, values=penalty.rest[None, working])
+    found = loss.minimize(penalty.select(working), working, point.lambdas, aims, start)
+    point = replace(point, intercepts=found.intercepts, values=found.values)
+    refuse_separation(loss, penalty, point)
+    return certified(loss, penalty, point), root
+
+
+def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
+    """The upper triangle `R` with `R'R = Z'WZ`, and that matrix's condition. Refuses collinear columns."""
+    count = len(columns) + loss.intercept
+    if count > loss.n:
+        raise Refusal(
+            f"With no penalty, {count} coefficients need at least as many rows, and there are {loss.n}: "
+            "the columns are collinear. Use ridge or the lasso with a positive lambda, or fewer features.",
+            "features",
+        )
+    if count > MOST_COLUMNS:
+        raise TooLarge(f"A fit with no penalty takes up to {MOST_COLUMNS} columns, not {count}.", "features")
+    if not len(columns):
+        return np.zeros((0, 0)), 1.0
+    lengths = loss.spread[columns]
+    gram = loss.gram_of(columns) / lengths
+    gram /= lengths[:, None]
+    norm = np.abs(gram).sum(axis=0).max()
+    root, failed = lapack.dpotrf(gram.T, clean=True)
+    weak = np.flatnonzero(root.diagonal()[: failed - 1 if failed else None] < 10 * COLLINEAR)
+    if len(weak) or failed:
+        last = int(weak[0]) if len(weak) else failed - 1
+        _refuse_if_spanned(loss, columns[: last + 1], cho_solve((root[:last, :last], False), gram[:last, last]))
+    elif (inverse_condition := lapack.dpocon(root, norm)[0]) > 1e-10:
+        return root * lengths, 1 / inverse_condition
+
+    root = _triangle_from_rows(loss, columns) / lengths
+    for last in np.flatnonzero(np.abs(root.diagonal()) < COLLINEAR)[:1]:
+        _refuse_if_spanned(loss, columns[: last + 1], solve_triangular(root[:last, :last], root[:last, last]))
+    return root * lengths, np.inf
+
+
+def _triangle_from_rows(loss: Loss, columns: Ints) -> Floats:
+    """By QR, a chunk of rows at a time: slower than from the Gram matrix, with twice its digits."""
+    design, weights = loss.design.select(columns), loss.row_weights()
+    rows, root = np.flatnonzero(weights), np.zeros((len(columns), len(columns)))
+    for chunk in chunks(slice(0, len(rows)), max(4 * len(columns), 2048)):
+        block = design.columns(rows[chunk]) * np.sqrt(weights[rows[chunk]])
+        root = np.linalg.qr(np.concatenate([root, block.T]), mode="r")
+        design.release()
+    return root
+
+
+def _refuse_if_spanned(loss: Loss, columns: Ints, shares: Floats) -> None:
+    """Refuse if the last column is this combination of the others, all at unit length."""
+    combination = np.append(shares, -1.0) / loss.spread[columns]
+    left = loss.design.select(columns).times(combination[None])[0]
+    if np.sqrt(loss.row_weights() @ (left * left)) < 2 * COLLINEAR:
+        partners = [loss.names[j] for j in columns[:-1][np.abs(shares) > 1e-6]]
+        raise Refusal(
+            f"Column {quoted([loss.names[columns[-1]]])} is collinear with {quoted(partners)}, so the fit with "
+            "no penalty is not unique. Leave one of them out, or use ridge with a positive lambda.",
+            "features",
+        )

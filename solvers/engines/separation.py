@@ -1,0 +1,120 @@
+"""Separation: an unpenalized direction along which the loss falls for ever, so that no fit exists.
+
+Newton's method ends far out along such a direction, where the loss is flat. Flat directions are
+cheap to find; a linear program then decides whether one of them really separates.
+"""
+
+import numpy as np
+
+from solvers.engines.likelihood import Likelihood, Restriction
+from solvers.engines.loss import Loss
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal, quoted
+from solvers.types.path import Path
+
+FLAT = 1e-4  # curvature, as a share of the null model's
+SLACK = 1e-6
+
+
+def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
+    """Refuse if the fit at `point` escapes along the coefficients that `penalty` leaves free."""
+    if not isinstance(loss, Likelihood) or not (loss.predictors > 1 or loss.family.escape(loss.y).any()):
+        return
+    unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
+    free = np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
+    suspects = flat_coefficients(loss, free, point) if len(free) else free
+    if not len(suspects):
+        return
+    direction = _separating_direction(Restriction(loss, suspects), penalty, point)
+    if direction is not None:
+        size = np.abs(direction[: len(suspects)]) * loss.spread[suspects]
+        order = np.argsort(-size)[: int((size > 1e-6 * size.max()).sum())]
+        names = list(dict.fromkeys(loss.names[j] for j in suspects[order] % loss.design.p))
+        raise Refusal(
+            f"There is separation along {quoted(names)}: some rows are predicted perfectly, so unpenalized "
+            "coefficients would be infinite. Penalize those features, merge thin levels, or leave them out.",
+            "features",
+        )
+
+
+def flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
+    """The free coefficients that take part in a direction which has lost its curvature since the null model."""
+    working = np.union1d(free, point.trimmed().support)
+    at = np.ix_(*[np.searchsorted(working, free)] * 2)
+    before, after = loss.hessian(working, loss.null)[at], loss.hessian(working, point)[at]
+    scale = 1 / np.sqrt(np.maximum(before.diagonal(), 1e-300))
+    # Directions that were flat from the start are collinear, not separating: the ridge keeps them out.
+    gap = (after - FLAT * before) * np.outer(scale, scale) + 1e-11 * np.eye(len(free))
+    try:
+        np.linalg.cholesky(gap)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(gap)
+        return free[np.abs(vectors[:, values <= 0]).max(axis=1, initial=0.0) > 1e-4]
+    return free[:0]
+
+
+def _margins(part: Restriction, direction: Floats, rows: Ints) -> Floats:
+    """How a step along `direction` helps each row, as `(constraints, rows)`. Separation has none negative."""
+    loss = part.whole
+    change = (part.eta(direction) - (0.0 if loss.offset is None else loss.offset))[:, rows]
+    if loss.predictors > 1:
+        return np.asarray(change[loss.y[rows].astype(int), np.arange(len(rows))] - change)
+    escape = loss.family.escape(loss.y[rows])
+    return np.concatenate([np.where(escape == 0, sign, escape) * change for sign in (1, -1)])
+
+
+def _constraints(part: Restriction, rows: Ints, kinds: Ints) -> Floats:
+    """The rows of the linear map behind `_margins`, for these pairs of a row and a kind of constraint."""
+    loss = part.whole
+    distinct, back = np.unique(rows, return_inverse=True)
+    columns = part.design.columns(distinct).T[back]
+    if loss.predictors > 1:
+        classes = np.eye(loss.predictors)
+        signs = classes[loss.y[rows].astype(int)] - classes[kinds]
+    else:
+        escape = loss.family.escape(loss.y[rows])
+        signs = np.where(escape == 0, 1 - 2 * kinds, escape)[:, None]
+    return part.pack(signs, (signs[:, :, None] * columns[:, None, :]).reshape(len(rows), -1)[:, part.slots])
+
+
+def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
+    from scipy.optimize import linprog  # slow to import, and rarely needed
+
+    loss, rows = part.whole, np.flatnonzero(part.whole.weights)
+    reach = part.pack(np.ones((1, loss.predictors)), 1 / loss.spread[None, part.working])[0]
+    low, high = -reach, reach.copy()
+    low[: len(part.working)] *= np.isinf(penalty.lower[part.working])
+    high[: len(part.working)] *= np.isinf(penalty.upper[part.working])
+
+    # Under complete separation, the fit itself is such a direction.
+    everything = np.arange(loss.size)
+    direction = part.pack(point.intercepts, point.on(everything)[:, part.working])[0]
+    direction = np.clip(direction / max(np.abs(direction / reach).max(), 1e-300), low, high)
+    margins = _margins(part, direction, rows)
+    if margins.min() >= 0 and margins.max() > 1e-4:
+        return direction
+
+    # Maximize the sum of all margins, adding the constraints that each answer breaks.
+    total = _total_margin(part, rows)
+    constraints = np.empty((0, len(reach)))
+    for _ in range(100):
+        kinds, at = np.unravel_index(np.argsort(margins, axis=None)[: 100 + 2 * len(reach)], margins.shape)
+        constraints = np.concatenate([constraints, _constraints(part, rows[at], kinds)])
+        found = linprog(-total, -constraints, np.zeros(len(constraints)), bounds=np.column_stack([low, high]))
+        if found.x is None or -found.fun < 1e-4:
+            return None
+        margins = _margins(part, found.x, rows)
+        if margins.min() >= -SLACK:
+            return np.asarray(found.x)
+    return None
+
+
+def _total_margin(part: Restriction, rows: Ints) -> Floats:
+    loss = part.whole
+    signs = np.zeros((loss.predictors, loss.design.n))
+    if loss.predictors > 1:
+        signs[:, rows] = loss.predictors * (loss.y[rows] == np.arange(loss.predictors)[:, None]) - 1
+    else:
+        signs[0, rows] = loss.family.escape(loss.y[rows])
+    return np.asarray(part.pack(signs.sum(axis=1)[None], part.design.dots(signs).reshape(1, -1)[:, part.slots])[0])

@@ -1,0 +1,70 @@
+"""Several classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from solvers.families.base import Curvature, Family, Response
+from solvers.families.binomial import classes_of
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal
+from solvers.types.table import Column
+
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """Labels of any type, with a coefficient vector for each and no reference class."""
+
+    name = "multinomial"
+
+    def read(self, column: Column) -> Response:
+        classes, codes = classes_of(column)
+        if not 2 <= len(classes) <= MOST_CLASSES:
+            raise Refusal(
+                f"The multinomial family needs 2 to {MOST_CLASSES} labels, but the response has "
+                f"{len(classes)}. Check the target, or choose a family for numbers.",
+                "target",
+            )
+        return Response(codes.astype(np.float64), self, classes)
+
+    def start(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
+        if offset is not None:
+            raise Refusal("One offset for all classes cancels out of a multinomial model. Leave it out.", "offset")
+        shares = np.bincount(self.strata(y), weights)
+        if not shares.all():
+            raise Refusal("The training rows lack one of the classes. Merge rare classes.", "target")
+        return np.log(shares) - np.log(shares).mean()
+
+    def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        observed = 1.0 * (y == np.arange(eta.shape[-2])[:, None])
+        shifted = eta - eta.max(axis=-2, keepdims=True)
+        odds = np.exp(shifted)
+        total = odds.sum(axis=-2, keepdims=True)
+        shifted *= observed
+        odds *= 1 / total
+        return np.log(total) - shifted.sum(axis=-2, keepdims=True), np.subtract(observed, odds, out=odds)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.asarray(softmax(eta, axis=-2))
+
+    def saturated(self, y: Floats) -> Floats:
+        return np.zeros(len(y))
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def information(self, eta: Floats) -> Curvature:
+        shares = self.mean(eta)
+        return lambda k, other: shares[k] * ((k == other) - shares[other])
+
+    def curvature(self, eta: Floats, y: Floats) -> Curvature:
+        return self.information(eta)
+
+    def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
+        return -deviance / 2
+
+    def strata(self, y: Floats) -> Ints:
+        return y.astype(np.int64)

@@ -1,0 +1,397 @@
+"""An active-set method for the elastic net on a Gram matrix, with an updated Cholesky factor.
+
+It minimizes `b'Gb / 2 - c'b + sum(l1 |b| + l2 b^2 / 2)` within bounds. Free coefficients move by
+Newton steps, so correlation does not slow it as it does coordinate descent. The others rest on a
+kink, which is zero or a bound, and are exactly there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.kernels.compile import kernel
+from solvers.types.arrays import EPS, Floats, Ints
+
+DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
+PIVOT_FLOOR = 1e-14
+SIZE, WASTE = 0, 1
+
+
+class ActiveSet(NamedTuple):
+    """The free coefficients, in the order of the lower Cholesky factor of their `G + diag(ridge)`."""
+
+    factor: Floats
+    members: Ints
+    ridge: Floats
+    signs: Floats
+    counters: Ints  # the number of members, and iterations spent on a ridge that is out of date
+
+
+def empty_set(m: int) -> ActiveSet:
+    # Four spare rows take a batch of appends; the odd width keeps rows from sharing cache sets.
+    factor = np.empty((m + 4, (m + 11) // 16 * 16 + 8))
+    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), np.zeros(2, np.int64))
+
+
+@kernel
+def solve(
+    gram: Floats,
+    linear: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    lambdas: Floats,
+    aims: Floats,
+    b: Floats,
+    active: ActiveSet,
+    out: Floats,
+) -> None:
+    """Solve at each lambda in turn, starting from `b`, until no violation exceeds its aim.
+
+    `linear` holds `c` for each lambda, or one row for all. `l1` and `l2` are per unit of lambda.
+    """
+    m = len(b)
+    roots, pull, before, guess = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
+    for j in range(m):
+        roots[j] = np.sqrt(max(gram[j, j], 0.0))
+    _pull(gram, linear[0], b, pull)
+    for k in range(len(lambdas)):
+        row = min(k, len(linear) - 1)
+        # The pull is linear in lambda between kinks, which tells who is about to enter.
+        ahead = 0.0
+        if k > 1 and lambdas[k - 2] > lambdas[k - 1]:
+            ahead = min((lambdas[k - 1] - lambdas[k]) / (lambdas[k - 2] - lambdas[k - 1]), 2.0)
+        for j in range(m):
+            guess[j] = pull[j] + ahead * (pull[j] - before[j]) if ahead > 0 else pull[j]
+            before[j] = pull[j]
+            if row > 0:
+                pull[j] += linear[row, j] - linear[row - 1, j]
+        lasso, ridge = lambdas[k] * l1, lambdas[k] * l2
+        _descend(gram, linear[row], lasso, ridge, lower, upper, aims[k], roots, b, pull, guess, active)
+        for j in range(m):
+            out[k, j] = b[j]
+
+
+@kernel
+def _descend(
+    gram: Floats,
+    c: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    aim: float,
+    roots: Floats,
+    b: Floats,
+    pull: Floats,
+    guess: Floats,
+    active: ActiveSet,
+) -> None:
+    m = len(b)
+    free, keys, queue, signs = np.zeros(m, np.bool_), np.empty(m), np.empty(m, np.int64), np.empty(m)
+    best, stalls = np.inf, 0
+    for turn in range(100 + 4 * m):
+        if active.counters[WASTE] * 30 > active.counters[SIZE]:
+            active.counters[SIZE] = active.counters[WASTE] = 0
+        size, magnitude, objective = active.counters[SIZE], 0.0, 0.0
+        for j in range(m):
+            free[j] = False
+            magnitude += roots[j] * abs(b[j])
+            objective += l1[j] * abs(b[j]) + 0.5 * b[j] * (l2[j] * b[j] - c[j] - pull[j])
+        for i in range(size):
+            free[active.members[i]] = True
+        # Coefficients between kinks queue from the front, and those at a kink from the back.
+        inside, resting, worst = 0, 0, 0.0
+        for j in range(m):
+            slope = (guess[j] if turn == 0 and not free[j] else pull[j]) - l2[j] * b[j]
+            up = slope - (l1[j] if b[j] >= 0 else -l1[j]) if b[j] < upper[j] else -np.inf
+            down = -slope - (l1[j] if b[j] <= 0 else -l1[j]) if b[j] > lower[j] else -np.inf
+            excess = max(up, down) - 4 * EPS * (roots[j] * magnitude + abs(c[j]))
+            worst = max(worst, excess)
+            if free[j] or roots[j] == 0:
+                continue
+            signs[j] = np.sign(b[j]) if b[j] != 0 else (1.0 if up > down else -1.0)
+            if lower[j] < b[j] < upper[j] and (b[j] != 0 or l1[j] == 0):
+                if turn == 0 or size == 0 or excess > aim:
+                    queue[inside], keys[inside] = j, roots[j] * abs(b[j])
+                    inside += 1
+            elif excess > aim:
+                resting += 1
+                queue[m - resting], keys[m - resting] = j, excess / roots[j]
+        stalls = 0 if objective < best else stalls + 1
+        best = min(best, objective)
+        if (turn > 0 and worst <= aim) or stalls > 8:
+            return
+        entering = min(resting, max(10, (size + inside) // 8))
+        _rank(queue[:inside], keys[:inside], inside)
+        _rank(queue[m - resting :], keys[m - resting :], entering)
+        for i in range(entering):
+            queue[inside + i] = queue[m - resting + i]
+        _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
+        _move(gram, l1, l2, lower, upper, aim, b, pull, active)
+        _pull(gram, c, b, pull)
+
+
+@kernel
+def _rank(queue: Ints, keys: Floats, count: int) -> None:
+    """Bring the `count` largest keys to the front; of equal ones, the earlier column comes first."""
+    for i in range(count):
+        top = i
+        for other in range(i + 1, len(keys)):
+            if keys[other] > keys[top] or (keys[other] == keys[top] and queue[other] < queue[top]):
+                top = other
+        keys[i], keys[top] = keys[top], keys[i]
+        queue[i], queue[top] = queue[top], queue[i]
+
+
+@kernel
+def _move(
+    gram: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    aim: float,
+    b: Floats,
+    pull: Floats,
+    active: ActiveSet,
+) -> None:
+    """Take the free coefficients to their minimum, releasing those that reach a kink on the way."""
+    members, size = active.members, active.counters[SIZE]
+    slope, step, stops = np.empty(size), np.empty(size), np.empty(size)
+    blocked = np.empty(size, np.int64)
+    for i in range(size):
+        j = members[i]
+        slope[i] = pull[j] - l1[j] * active.signs[i] - l2[j] * b[j]
+    while size > 0:
+        _newton(l2, slope[:size], aim, active, step[:size])
+        count, reach, gain = 0, 1.0, 0.0
+        for i in range(size):
+            j = members[i]
+            low = max(lower[j], 0.0) if l1[j] > 0 and active.signs[i] > 0 else lower[j]
+            high = min(upper[j], 0.0) if l1[j] > 0 and active.signs[i] < 0 else upper[j]
+            gain += slope[i] * step[i]
+            if not low <= b[j] + step[i] <= high:
+                blocked[count], stops[count] = i, (high if step[i] > 0 else low)
+                reach = min(reach, (stops[count] - b[j]) / step[i])
+                count += 1
+        if not np.isfinite(gain):
+            return
+        # Clipping the whole step releases many at once. It costs `overshoot`, against `gain`.
+        overshoot = 0.0
+        for u in range(count):
+            j = members[blocked[u]]
+            past = b[j] + step[blocked[u]] - stops[u]
+            overshoot += l2[j] * past * past
+            for v in range(count):
+                other = members[blocked[v]]
+                overshoot += past * gram[j, other] * (b[other] + step[blocked[v]] - stops[v])
+        clip = overshoot < 0.9 * gain or count == 0
+        length = 1.0 if clip else reach
+        for u in range(count):
+            j = members[blocked[u]]
+            if not clip and (stops[u] - b[j]) / step[blocked[u]] > reach:
+                blocked[u] = -1
+        for i in range(size):
+            b[members[i]] += length * step[i]
+            slope[i] *= 1 - length
+        if count == 0:
+            return
+        for u in range(count - 1, -1, -1):
+            if blocked[u] >= 0:
+                j = members[blocked[u]]
+                past, b[j] = b[j] - stops[u], stops[u]
+                size -= 1
+                for i in range(blocked[u], size):
+                    slope[i] = slope[i + 1]
+                _remove(blocked[u], active)
+                for i in range(size):
+                    slope[i] += past * gram[j, members[i]]
+
+
+@kernel
+def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floats) -> None:
+    """Solve `(G + diag(l2)) step = slope`. The ridge moves with lambda, so the factor may be of an
+    earlier one: it then preconditions conjugate gradients, which need no product with `G`."""
+    size = len(slope)
+    drift, stale = np.empty(size), False
+    for i in range(size):
+        drift[i] = l2[active.members[i]] - active.ridge[i]
+        stale |= drift[i] != 0
+        step[i] = slope[i]
+    if not stale:
+        _substitute(active.factor, step)
+        return
+    residual, z, direction, image = slope.copy(), np.empty(size), np.zeros(size), np.zeros(size)
+    previous = np.inf
+    step[:] = 0.0
+    for iteration in range(50):
+        for i in range(size):
+            z[i] = residual[i]
+        _substitute(active.factor, z)
+        current, curvature, worst = _dot(residual, z, size), 0.0, 0.0
+        for i in range(size):
+            direction[i] = z[i] + current / previous * direction[i]
+            image[i] = residual[i] + current / previous * image[i]
+            curvature += direction[i] * (image[i] + drift[i] * direction[i])
+        if not curvature > 0:
+            break
+        for i in range(size):
+            step[i] += current / curvature * direction[i]
+            residual[i] -= current / curvature * (image[i] + drift[i] * direction[i])
+            worst = max(worst, abs(residual[i]))
+        previous = current
+        active.counters[WASTE] += iteration > 2
+        if worst <= 0.5 * aim:
+            break
+
+
+@kernel
+def _pull(gram: Floats, c: Floats, b: Floats, pull: Floats) -> None:
+    """`c - G b`, four non-zero coefficients at a time."""
+    m, count = len(b), 0
+    used = np.empty(m + 4, np.int64)
+    for j in range(m):
+        pull[j] = c[j]
+        used[count] = j
+        count += b[j] != 0
+    for u in range(0, count - 3, 4):
+        g0, g1, g2, g3 = gram[used[u]], gram[used[u + 1]], gram[used[u + 2]], gram[used[u + 3]]
+        b0, b1, b2, b3 = b[used[u]], b[used[u + 1]], b[used[u + 2]], b[used[u + 3]]
+        for j in range(m):
+            pull[j] -= b0 * g0[j] + b1 * g1[j] + b2 * g2[j] + b3 * g3[j]
+    for u in range(count - count % 4, count):
+        g0, b0 = gram[used[u]], b[used[u]]
+        for j in range(m):
+            pull[j] -= b0 * g0[j]
+
+
+@kernel
+def _dot(a: Floats, b: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _substitute(factor: Floats, x: Floats) -> None:
+    """Solve `L L' x = x` in place, four rows of `L` at a time."""
+    size = len(x)
+    whole = size - size % 4
+    for i in range(0, whole, 4):
+        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
+        s0 = s1 = s2 = s3 = 0.0
+        for t in range(i):
+            s0, s1, s2, s3 = s0 + r0[t] * x[t], s1 + r1[t] * x[t], s2 + r2[t] * x[t], s3 + r3[t] * x[t]
+        x[i] = (x[i] - s0) / r0[i]
+        x[i + 1] = (x[i + 1] - s1 - r1[i] * x[i]) / r1[i + 1]
+        x[i + 2] = (x[i + 2] - s2 - r2[i] * x[i] - r2[i + 1] * x[i + 1]) / r2[i + 2]
+        x[i + 3] = (x[i + 3] - s3 - r3[i] * x[i] - r3[i + 1] * x[i + 1] - r3[i + 2] * x[i + 2]) / r3[i + 3]
+    for i in range(whole, size):
+        x[i] = (x[i] - _dot(factor[i], x, i)) / factor[i, i]
+    for i in range(size - 1, whole - 1, -1):
+        r0 = factor[i]
+        x[i] = x0 = x[i] / r0[i]
+        for t in range(i):
+            x[t] -= x0 * r0[t]
+    for i in range(whole - 4, -1, -4):
+        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
+        x[i + 3] = x3 = x[i + 3] / r3[i + 3]
+        x[i + 2] = x2 = (x[i + 2] - x3 * r3[i + 2]) / r2[i + 2]
+        x[i + 1] = x1 = (x[i + 1] - x3 * r3[i + 1] - x2 * r2[i + 1]) / r1[i + 1]
+        x[i] = x0 = (x[i] - x3 * r3[i] - x2 * r2[i] - x1 * r1[i]) / r0[i]
+        for t in range(i):
+            x[t] -= x0 * r0[t] + x1 * r1[t] + x2 * r2[t] + x3 * r3[t]
+
+
+@kernel
+def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, active: ActiveSet) -> None:
+    """Add a row to the factor for each queued column, four at a time.
+
+    A column in the span of the members is left out, unless it is first and we `insist`. Its tiny
+    pivot then makes the next step slide along the dependence until some member leaves.
+    """
+    factor, members = active.factor, active.members
+    for first in range(0, len(queue), 4):
+        base = size = active.counters[SIZE]
+        for u in range(4):
+            source, row = gram[queue[min(first + u, len(queue) - 1)]], factor[base + u]
+            for i in range(base):
+                row[i] = source[np.uint64(members[i])]
+        _forward_four(factor, base)
+        for u in range(min(4, len(queue) - first)):
+            j, row = queue[first + u], factor[size]
+            if size != base + u:
+                for i in range(base):
+                    row[i] = factor[base + u, i]
+            for i in range(base, size):
+                row[i] = (gram[j, members[i]] - _dot(factor[i], row, i)) / factor[i, i]
+            diagonal = gram[j, j] + l2[j]
+            pivot = diagonal - _dot(row, row, size)
+            if pivot > DEPENDENT * diagonal or (insist and first + u == 0):
+                row[size] = np.sqrt(max(abs(pivot), PIVOT_FLOOR * diagonal))
+                members[size], active.ridge[size], active.signs[size] = j, l2[j], signs[j]
+                active.counters[SIZE] = size = size + 1
+                if not pivot > DEPENDENT * diagonal:
+                    return
+
+
+@kernel
+def _forward_four(factor: Floats, size: int) -> None:
+    """Forward substitution, in place, for the four rows that follow the factor."""
+    y0, y1, y2, y3 = factor[size], factor[size + 1], factor[size + 2], factor[size + 3]
+    for i in range(0, size, 4):
+        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
+        s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
+        s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+        for t in range(i):
+            s00, s01, s02, s03 = s00 + r0[t] * y0[t], s01 + r0[t] * y1[t], s02 + r0[t] * y2[t], s03 + r0[t] * y3[t]
+            s10, s11, s12, s13 = s10 + r1[t] * y0[t], s11 + r1[t] * y1[t], s12 + r1[t] * y2[t], s13 + r1[t] * y3[t]
+            s20, s21, s22, s23 = s20 + r2[t] * y0[t], s21 + r2[t] * y1[t], s22 + r2[t] * y2[t], s23 + r2[t] * y3[t]
+            s30, s31, s32, s33 = s30 + r3[t] * y0[t], s31 + r3[t] * y1[t], s32 + r3[t] * y2[t], s33 + r3[t] * y3[t]
+        sums = ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23), (s30, s31, s32, s33))
+        for u in range(min(4, size - i)):
+            a0, a1, a2, a3 = sums[u]
+            for t in range(i, i + u):
+                x = factor[i + u, t]
+                a0, a1, a2, a3 = a0 + x * y0[t], a1 + x * y1[t], a2 + x * y2[t], a3 + x * y3[t]
+            at, inverse = i + u, 1 / factor[i + u, i + u]
+            y0[at], y1[at] = (y0[at] - a0) * inverse, (y1[at] - a1) * inverse
+            y2[at], y3[at] = (y2[at] - a2) * inverse, (y3[at] - a3) * inverse
+
+
+@kernel
+def _remove(position: int, active: ActiveSet) -> None:
+    """Delete a member. Later rows move up, and Givens rotations make the factor triangular again."""
+    factor = active.factor
+    active.counters[SIZE] = size = active.counters[SIZE] - 1
+    cosines, sines = np.empty(size), np.empty(size)
+    for i in range(position, size):
+        old, new = factor[i + 1], factor[i]
+        for t in range(position):
+            new[t] = old[t]
+        carried = old[position]
+        for t in range(np.uint64(position), np.uint64(i)):
+            entry = old[t + np.uint64(1)]
+            new[t] = cosines[t] * carried + sines[t] * entry
+            carried = cosines[t] * entry - sines[t] * carried
+        new[i] = np.sqrt(carried * carried + old[i + 1] * old[i + 1])
+        cosines[i], sines[i] = carried / new[i], old[i + 1] / new[i]
+        active.members[i], active.ridge[i] = active.members[i + 1], active.ridge[i + 1]
+        active.signs[i] = active.signs[i + 1]
+
+
+@kernel
+def violations(
+    pull: Floats, b: Floats, l1: Floats, l2: Floats, lower: Floats, upper: Floats, lambdas: Floats, out: Floats
+) -> None:
+    """How steeply the objective falls along each coefficient, for each row of `b`."""
+    for k in range(len(lambdas)):
+        for j in range(len(l1)):
+            x, kink = b[k, j], lambdas[k] * l1[j]
+            slope = pull[k, j] - lambdas[k] * l2[j] * x
+            up = slope - (kink if x >= 0 else -kink) if x < upper[j] else 0.0
+            down = -slope - (kink if x <= 0 else -kink) if x > lower[j] else 0.0
+            out[k, j] = max(up, down, 0.0) if slope == slope else np.inf

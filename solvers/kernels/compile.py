@@ -1,0 +1,24 @@
+"""How kernels are compiled.
+
+Numba's disk cache goes stale when a kernel calls one in another file, so kernels only call their
+neighbours.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: F) -> F:
+    """Compile a function whose sums may be reordered, so that they vectorize. NaN and infinity hold."""
+    return cast(F, njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+
+
+def exact_kernel(function: F) -> F:
+    """Compile a function whose arithmetic runs as written."""
+    return cast(F, njit(fastmath=False, **_OPTIONS)(function))

@@ -1,0 +1,85 @@
+"""Spare cores, shared by all requests. BLAS stays on one thread; work is split here instead."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from itertools import pairwise
+from threading import Lock
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+# Below this many multiplications, waking a thread costs more than it saves.
+WORTH_A_THREAD = 2_000_000
+
+# Threads start on demand. There are more than cores since nested maps leave some waiting.
+_pool = ThreadPoolExecutor(16 * CORES, thread_name_prefix="solver")
+
+
+class _Spare:
+    """A count of idle cores. It dips below zero when a lender takes its core back early."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.lock = Lock()
+
+    def borrow(self, most: int) -> int:
+        with self.lock:
+            taken = max(0, min(most, self.count))
+            self.count -= taken
+            return taken
+
+    def add(self, change: int) -> None:
+        with self.lock:
+            self.count += change
+
+
+_spare = _Spare(CORES - 1)
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
+    """`function` of each item, in order. The caller works too, so nesting cannot deadlock."""
+    borrowed = _spare.borrow(len(items) - 1) if work >= WORTH_A_THREAD else 0
+    if not borrowed:
+        return [function(item) for item in items]
+    waiting = list(reversed(range(len(items))))
+    results: dict[int, R] = {}
+
+    def drain() -> None:
+        try:
+            while (index := _take(waiting)) is not None:
+                results[index] = function(items[index])
+        finally:
+            waiting.clear()  # After a failure, the other threads start nothing new.
+            _spare.add(1)  # Whoever runs out of items lends its core to those still working.
+
+    helpers = [_pool.submit(copy_context().run, drain) for _ in range(borrowed)]
+    try:
+        drain()
+    finally:
+        wait(helpers)
+        _spare.add(-1)
+    for helper in helpers:
+        helper.result()
+    return [results[index] for index in range(len(items))]
+
+
+def _take(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
+
+
+def shares(count: int, work: float) -> list[slice]:
+    """`range(count)` cut into a share for each core. It never depends on the load, so sums do not."""
+    parts = max(1, min(CORES, count, int(work // WORTH_A_THREAD)))
+    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
+
+
+def chunks(span: slice, size: int) -> list[slice]:
+    return [slice(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size)]

@@ -1,0 +1,14 @@
+"""The methods. Each gives a lambda grid and a path, and gets fit, budget and cross-validation for it."""
+
+from solvers.methods.elastic_net import ElasticNet, Lasso, Ridge
+from solvers.methods.ols import Ols
+from solvers.path.method import Method
+
+_ALL: tuple[type[Method], ...] = (
+    Ols,
+    Ridge,
+    Lasso,
+    ElasticNet,
+)
+
+METHODS = {method.name: method for method in _ALL}

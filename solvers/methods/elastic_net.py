@@ -1,0 +1,99 @@
+"""The elastic net, and its two ends."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from solvers.engines.least_squares import LeastSquares
+from solvers.path.method import PenaltyMethod
+from solvers.path.problem import Problem
+from solvers.path.study import Convention
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import Floats
+from solvers.types.options import option
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True)
+class Net(PenaltyMethod):
+    """What the three share. With no lasso part, one decomposition serves the whole path."""
+
+    share: ClassVar[float]
+
+    @property
+    def rho(self) -> float:
+        """The lasso's share of the penalty."""
+        return self.share
+
+    @property
+    def norm(self) -> int:
+        return 1 if self.rho else 2
+
+    def penalty(self, problem: Problem) -> ElasticNetPenalty:
+        return problem.elastic_net(self.rho)
+
+    def span(self, problem: Problem) -> tuple[float, float]:
+        return super().span(problem) if self.rho else problem.ridge.span()
+
+    def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
+        if self.rho:
+            return super().path(problem, lambdas, tolerance, start)
+        return problem.ridge.path(lambdas, tolerance, start)
+
+    def size(self, problem: Problem, b: Floats) -> float:
+        return super().size(problem, b) if self.rho else float(problem.factors @ (b * b))
+
+    def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
+        if self.rho or not problem.ridge.decomposable:
+            return super().degrees_of_freedom(problem, path)
+        return problem.ridge.degrees_of_freedom(path.lambdas)
+
+    def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
+        """Exact for ridge on unscaled columns. Scales are learned in each fold, which no formula follows."""
+        study, ridge, loss = problem.sample.study, problem.ridge, problem.loss
+        if self.rho or study.standardize or not (ridge.decomposable and ridge.unbounded):
+            return None
+        assert isinstance(loss, LeastSquares)
+        # Without a row, the same lambda weighs differently against the rows that are left.
+        weights, stretch = problem.weights, np.ones(problem.n) if study.convention == "rss" else 1 - problem.weights
+        if study.convention == "glmnet":
+            lost = weights * (loss.y - loss.y_centre) ** 2 / (1 - weights * study.intercept)
+            if not (lost < 0.999 * loss.y_spread**2).all():
+                return None
+            stretch = stretch * loss.y_spread / np.sqrt((loss.y_spread**2 - lost) / (1 - weights))
+        return ridge.leave_one_out(lambdas, stretch)
+
+    def penalty_text(self, convention: Convention, least_squares: bool) -> str:
+        square = "b_j^2" + {"glmnet": " / (2 s_y)" if least_squares else " / 2", "mean": " / 2", "rss": ""}[convention]
+        mixed = f"({self.rho:g} |b_j| + {1 - self.rho:g} {square})"
+        return "lambda sum_j v_j " + {0.0: square, 1.0: "|b_j|"}.get(self.rho, mixed)
+
+
+@dataclass(frozen=True)
+class Ridge(Net):
+    """Shrinks every coefficient towards zero, and sets none to it."""
+
+    name = "ridge"
+    share = 0.0
+
+
+@dataclass(frozen=True)
+class Lasso(Net):
+    """Shrinks and selects: many coefficients are exactly zero."""
+
+    name = "lasso"
+    share = 1.0
+
+
+@dataclass(frozen=True)
+class ElasticNet(Net):
+    """A mix of the lasso and ridge, which selects correlated features together."""
+
+    name = "elastic_net"
+
+    l1_ratio: float = option(0.5, description="The lasso's share of the penalty: 1 is the lasso, 0 is ridge.", ge=0, le=1)
+
+    @property
+    def rho(self) -> float:
+        return self.l1_ratio

@@ -1,0 +1,1 @@
+"""From a request to the problems that methods solve: on all rows, and on each training fold."""

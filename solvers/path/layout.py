@@ -1,0 +1,73 @@
+"""A sample's features as design columns, with what the caller says of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.encoding import Encoding, learn_encoding
+from solvers.design.matrix import Design
+from solvers.design.moments import typical_values
+from solvers.path.sample import Sample
+from solvers.types.arrays import Floats
+from solvers.types.errors import Refusal, quoted
+from solvers.types.lazy import lazy
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`design` is unscaled and covers every row of the sample. `categories` are the columns that share a scale."""
+
+    sample: Sample
+    encoding: Encoding
+    design: Design
+    categories: list[slice]
+
+    @classmethod
+    def learn(cls, sample: Sample, weights: Floats, penalized: bool) -> "Layout":
+        study = sample.study
+        free = {name for name, factor in study.penalty_factors.items() if factor == 0} if penalized else None
+        encoding = learn_encoding(sample.table, study.features, weights, intercept=study.intercept, unpenalized=free)
+        return cls(sample, encoding, *encoding.design(sample.table))
+
+    @lazy
+    def factors(self) -> Floats:
+        """Penalty factors, on the scale of the study's convention."""
+        study, factors = self.sample.study, np.ones(self.design.p)
+        for span, name in self._spans("penalty_factors"):
+            factors[span] = study.penalty_factors[name]
+        if study.convention == "glmnet" and factors.any():
+            factors /= factors.mean()
+        return factors
+
+    @lazy
+    def bounds(self) -> tuple[Floats, Floats]:
+        """In the data's units."""
+        lower, upper = np.full(self.design.p, -np.inf), np.full(self.design.p, np.inf)
+        for span, name in self._spans("bounds"):
+            low, high = self.sample.study.bounds[name]
+            if low is not None and high is not None and low > high:
+                raise Refusal(f"The bounds of {quoted([name])} are the wrong way round. Give [low, high].", "bounds", name)
+            lower[span], upper[span] = -np.inf if low is None else low, np.inf if high is None else high
+        return lower, upper
+
+    @lazy
+    def y(self) -> Floats:
+        """The response that least squares fits."""
+        sample = self.sample
+        return sample.y if sample.offset is None else sample.y - sample.offset
+
+    @lazy
+    def with_response(self) -> Design:
+        return self.design.beside(self.y[None])
+
+    @lazy
+    def shift(self) -> Floats:
+        return typical_values(self.with_response)
+
+    def shifted(self, shift: Floats) -> Design:
+        return self.with_response.standardized(shift, np.ones(len(shift)))
+
+    def _spans(self, field: str) -> list[tuple[slice, str]]:
+        """Widest first, so that what is said of one level overrides what is said of its term."""
+        spans = [(self.encoding.columns_named(name, field, name), name) for name in getattr(self.sample.study, field)]
+        return sorted(spans, key=lambda pair: pair[0].start - pair[0].stop)

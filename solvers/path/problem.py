@@ -1,0 +1,218 @@
+"""What a method solves: a sample's training rows, standardized, in the one form that engines know."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.design.moments import Moments, sums_by_fold
+from solvers.engines.least_squares import LeastSquares
+from solvers.engines.likelihood import Likelihood
+from solvers.engines.loss import Loss, needs_screening
+from solvers.engines.ridge import RidgeSystem
+from solvers.path.layout import Layout
+from solvers.path.sample import Sample
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.errors import Notice, Refusal, quoted
+from solvers.types.lazy import lazy
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Held-out rows stay in the design with no weight, so a fold copies nothing.
+
+    `get_training` gives the rows in use, or is None for all; it is called only if the rows are needed.
+    `known_moments` spares a tall least-squares problem its pass over them.
+    """
+
+    layout: Layout
+    n: int
+    get_training: Callable[[], Mask] | None = None
+    known_moments: Moments | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, penalized: bool = True) -> "Problem":
+        return cls(Layout.learn(sample, sample.weights, penalized), sample.n)
+
+    @property
+    def sample(self) -> Sample:
+        return self.layout.sample
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.encoding.names
+
+    @property
+    def p(self) -> int:
+        return self.layout.design.p
+
+    @property
+    def predictors(self) -> int:
+        return len(self.sample.classes or ()) if self.sample.family.name == "multinomial" else 1
+
+    @property
+    def by_moments(self) -> bool:
+        return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
+
+    @lazy
+    def training(self) -> Mask:
+        return np.ones(self.sample.n, bool) if self.get_training is None else self.get_training()
+
+    @lazy
+    def total_weight(self) -> float:
+        if self.by_moments:
+            return self._moments[0].weight
+        return float(self.sample.weights @ self.training)
+
+    @lazy
+    def weights(self) -> Floats:
+        """They sum to 1, and are zero on held-out rows."""
+        weights = self.sample.weights * self.training
+        weights /= weights.sum()
+        return weights
+
+    @lazy
+    def means(self) -> Floats:
+        return np.asarray(self._statistics[0][: self.p])
+
+    @lazy
+    def deviations(self) -> Floats:
+        """Each column's standard deviation; exactly zero for a constant."""
+        return np.sqrt(self._statistics[1][: self.p])
+
+    @lazy
+    def scales(self) -> Floats:
+        """A coefficient in the data's units, times this, is the standardized one that penalties act on."""
+        standardize = self.sample.study.standardize
+        scales = self.deviations.copy() if standardize else np.ones(self.p)
+        for levels in self.layout.categories if standardize is True else []:
+            scales[levels] = np.sqrt((scales[levels] ** 2).sum() / max(np.count_nonzero(scales[levels]), 1))
+        return np.where(scales > 0, scales, 1.0)
+
+    @lazy
+    def centre(self) -> Floats:
+        return self.means * self.sample.study.intercept
+
+    @lazy
+    def factor(self) -> Floats:
+        """One over the scale; zero for a constant column, which so has no effect."""
+        return np.asarray((self.deviations > 0) / self.scales)
+
+    @lazy
+    def design(self) -> Design:
+        return self.layout.design.standardized(self.centre, self.factor)
+
+    @lazy
+    def loss(self) -> Loss:
+        sample, intercept = self.sample, self.sample.study.intercept
+        spread = np.hypot(self.deviations, self.means - self.centre) * self.factor
+        shared = (self.design, self.names, self.n, intercept, np.tile(spread, self.predictors))
+        if not sample.family.is_least_squares:
+            return Likelihood(*shared, sample.family, np.array(sample.y), self.weights, sample.offset)
+        mean, variance = (float(statistic[-1]) for statistic in self._statistics)
+        response = (self.layout.y, mean * intercept, float(np.hypot(np.sqrt(variance), mean * (not intercept))))
+        if not self.by_moments:
+            weights = self.weights
+            return LeastSquares(*shared, *response, lambda: weights)
+        moments = self._moments[0]
+        gram = moments.gram(self.p, intercept, self.factor)
+        correlations = moments.products_with_last(intercept) * self.factor * (response[2] > 0)
+        lean = Problem(self.layout, self.n, self.get_training)  # A cycle through self would delay freeing.
+        return LeastSquares(*shared, *response, lambda: lean.weights, gram, correlations)
+
+    @lazy
+    def unit(self) -> float:
+        """A caller's lambda times this multiplies the penalty beside a loss whose weights sum to 1."""
+        return 0.5 / self.total_weight if self.sample.study.convention == "rss" else 1.0
+
+    @lazy
+    def ridge_unit(self) -> float:
+        """The same for the penalty `b^2 / 2`."""
+        if self.sample.study.convention == "glmnet" and isinstance(self.loss, LeastSquares):
+            return 1 / (self.loss.y_spread or 1.0)
+        return 2 * self.unit if self.sample.study.convention == "rss" else 1.0
+
+    @lazy
+    def factors(self) -> Floats:
+        """The penalty factor of each coefficient."""
+        return np.tile(self.layout.factors, self.predictors)
+
+    @lazy
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The lower and upper bound of each standardized coefficient."""
+        lower, upper = self.layout.bounds
+        constant = self.deviations == 0
+        lower, upper = np.where(constant, -np.inf, lower), np.where(constant, np.inf, upper)
+        return np.tile(lower * self.scales, self.predictors), np.tile(upper * self.scales, self.predictors)
+
+    def elastic_net(self, l1_ratio: float) -> ElasticNetPenalty:
+        l1, l2 = self.unit * l1_ratio, self.ridge_unit * (1 - l1_ratio)
+        return ElasticNetPenalty(self.unit, *self.bounds, l1 * self.factors, l2 * self.factors)
+
+    @lazy
+    def ridge(self) -> RidgeSystem:
+        return RidgeSystem(self.loss, self.elastic_net(0.0))
+
+    def predict(self, path: Path, rows: Ints) -> Floats:
+        """The `(L, K, len(rows))` linear predictors of these sorted rows."""
+        columns = np.unique(path.support % max(self.p, 1))
+        b = path.on(self.loss.indices(columns)).reshape(len(path) * self.predictors, len(columns))
+        eta = self.design.select(columns).take(rows).times(b).reshape(len(path), self.predictors, len(rows))
+        eta += path.intercepts[:, :, None]
+        return eta if self.sample.offset is None else eta + self.sample.offset[rows]
+
+    def in_data_units(self, path: Path) -> tuple[Floats, Floats]:
+        """The path's intercepts, and its values, for the columns as the caller gave them."""
+        predictor, column = np.divmod(path.support, max(self.p, 1))
+        values = path.values / self.scales[column]
+        if self.sample.study.bounds:  # Rescaling must not move a coefficient off its bound.
+            for standardized, given in zip(self.bounds, self.layout.bounds, strict=True):
+                values = np.where(path.values == standardized[path.support], given[column], values)
+        moved = values @ (self.centre[column, None] * (predictor[:, None] == np.arange(self.predictors)))
+        return path.intercepts - moved, values + 0.0
+
+    def notices(self) -> list[Notice]:
+        """What to tell the caller about the data. Refuses a constant that stands in for the intercept."""
+        notices, constant = self.sample.notices(), np.flatnonzero(self.deviations == 0)
+        if len(hidden := constant[self.means[constant] != self.centre[constant]]):
+            raise Refusal(
+                f"Column {quoted([self.names[j] for j in hidden])} is a non-zero constant, which is an "
+                "intercept. Leave it out, and set intercept to true.",
+                "intercept",
+            )
+        if len(constant):
+            names = quoted([self.names[j] for j in constant])
+            notices.append(Notice("constant_column", f"Constant, so given coefficient 0: {names}."))
+        if self.sample.study.intercept and self.loss.null.deviance[0] == 0:
+            notices.append(Notice("constant_response", "The response is constant, so the model is its intercept."))
+        return notices
+
+    @lazy
+    def _statistics(self) -> tuple[Floats, Floats]:
+        """Means and variances of the columns and, for least squares, last, of the response."""
+        design = self.layout.with_response if self.sample.family.is_least_squares else self.layout.design
+        with np.errstate(all="ignore"):
+            means, variances = self._moments[1:] if self.by_moments else design.moments(self.weights)
+        for j in np.flatnonzero(~(variances < 1e200) | ((variances > 0) & (variances < 1e-200)))[:1]:
+            title = f"Column {quoted([self.names[j]])}" if j < self.p else "The response"
+            raise Refusal(f"{title} varies by over 1e100 or under 1e-100, past what is safe to square. Rescale it.", "data")
+        return means, variances
+
+    @lazy
+    def _moments(self) -> tuple[Moments, Floats, Floats]:
+        moments = self.known_moments or self._measure(self.layout.shift)
+        means, variances = moments.means, moments.variances
+        if len(doubtful := moments.doubtful):
+            means[doubtful], variances[doubtful] = self.layout.with_response.select(doubtful).moments(self.weights)
+            if variances[doubtful].any() or not self.sample.study.intercept:
+                moments = self._measure(means)
+                means, variances = moments.means, np.where(variances == 0, 0.0, moments.variances)
+        return moments, means, variances
+
+    def _measure(self, shift: Floats) -> Moments:
+        folds = None if self.get_training is None else (~self.training).view(np.int8)
+        with np.errstate(all="ignore"):
+            return Moments.of(shift, sums_by_fold(self.layout.shifted(shift), self.sample.weights, folds)[0])

@@ -1,0 +1,99 @@
+"""The problems of a cross-validation, which share what can be shared without leaking held-out rows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from solvers.design.blocks import release
+from solvers.design.moments import Moments, sums_by_fold
+from solvers.design.terms import Term
+from solvers.kernels.parallel import chunks
+from solvers.path.folds import Partition
+from solvers.path.layout import Layout
+from solvers.path.metrics import Metric, score
+from solvers.path.problem import Problem
+from solvers.path.sample import Sample
+from solvers.types.arrays import Floats
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """`sums` are each fold's sums of products, kept for tall least squares where they are small."""
+
+    whole: Problem
+    partition: Partition
+    penalized: bool
+    relearns: bool
+    sums: list[Floats] | None
+    fold_rows: list[int]
+    fold_weights: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, penalized: bool = True) -> "Splits":
+        whole, partition = Problem.of(sample, penalized), sample.partition()
+        layout, count = whole.layout, partition.count
+        learners = (feature for feature in sample.study.features if isinstance(feature, Term))
+        relearns = bool(layout.encoding.fills) or any(term.learned_in_folds for term in learners)
+        sums = None
+        if whole.by_moments and not relearns and partition.ranks is None:
+            small = count <= 100 and count * whole.p**2 <= max(sample.n * layout.design.entries_per_row / 4, 1e6)
+            with np.errstate(all="ignore"):
+                groups = (partition.ids, count) if small else (None, 1)
+                parts = sums_by_fold(layout.shifted(layout.shift), sample.weights, *groups)
+                whole = Problem(layout, sample.n, None, Moments.of(layout.shift, sum(parts[1:], parts[0])))
+            sums = parts if small else None
+        rows, weights = np.zeros(count + 1, np.int64), np.zeros(count + 1)
+        for chunk in chunks(slice(0, sample.n), 1 << 20):
+            ids = partition.ids[chunk].astype(np.int64) + 1
+            rows += np.bincount(ids, minlength=count + 1)
+            weights += np.bincount(ids, sample.weights[chunk], count + 1)
+        release(sample.weights)
+        return cls(whole, partition, penalized, relearns, sums, rows[1:].tolist(), weights[1:])
+
+    def problem(self, fold: int) -> Problem:
+        """The problem on this fold's training rows."""
+        sample, layout = self.whole.sample, self.whole.layout
+        training = partial(self.partition.training, fold)
+        n = sample.n - self.fold_rows[fold] if self.partition.ranks is None else int(training().sum())
+        if self.relearns:
+            return Problem(Layout.learn(sample, sample.weights * training(), self.penalized), n, training)
+        total = self.whole.known_moments
+        # Subtracting nearly all of the weight would leave no digits.
+        if total is None or self.fold_weights[fold] > 0.99 * total.weight:
+            return Problem(layout, n, training)
+        if self.sums is not None:
+            return Problem(layout, n, training, total.without(self.sums[fold]))
+        rows = self.partition.held_out(fold)
+        return Problem(layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows])))
+
+    def score(self, fold: int, problem: Problem, path: Path, metric: Metric) -> Floats:
+        """How well the fold's path predicts its held-out rows."""
+        if metric == "deviance" and (errors := self._squared_errors(fold, problem, path)) is not None:
+            return errors
+        sample, held_out, total = problem.sample, self.partition.held_out(fold), np.zeros(len(path))
+        # A ranking needs all its rows at once, so it takes fewer lambdas instead.
+        width = len(held_out) if metric == "auc" else max(problem.design.chunk_rows // problem.predictors, 256)
+        for part in chunks(slice(0, len(held_out)), width):
+            rows = held_out[part]
+            y, weights = sample.y[rows], sample.weights[rows]
+            for some in chunks(slice(0, len(path)), max(8, 4_000_000 // len(rows))):
+                eta = problem.predict(path[some], rows)
+                total[some] += score(metric, sample.family, eta, y, weights) * weights.sum()
+            problem.design.release()
+        return np.asarray(total / self.fold_weights[fold])
+
+    def _squared_errors(self, fold: int, problem: Problem, path: Path) -> Floats | None:
+        """From the fold's sums of products, unless the fit is so close that they would cancel."""
+        if self.sums is None:
+            return None
+        shift, support = problem.layout.shift, path.support
+        slopes = path.values * problem.factor[support]
+        constant = path.intercepts[:, 0] - shift[-1] + slopes @ (shift[support] - problem.centre[support])
+        residual = np.column_stack([slopes, -np.ones(len(path)), constant])
+        used = np.append(support, [problem.p, problem.p + 1])
+        sums = self.sums[fold][np.ix_(used, used)]
+        errors = ((residual @ sums) * residual).sum(axis=1)
+        terms = (np.abs(residual) @ np.sqrt(np.abs(sums.diagonal()))) ** 2
+        return errors / self.fold_weights[fold] if (errors >= 1e-8 * terms).all() else None

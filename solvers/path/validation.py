@@ -1,0 +1,175 @@
+"""The cross-validation loop: candidate methods along their grids, on the same folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from solvers.kernels.parallel import parallel_map
+from solvers.path.method import Grid, Method
+from solvers.path.metrics import Metric, require_metric, row_errors
+from solvers.path.splits import Splits
+from solvers.types.arrays import Floats, Mask
+from solvers.types.errors import Notice, Refusal
+from solvers.types.path import Path, join
+
+WHOLE = -1  # stands for the fit on all rows, which runs beside the folds
+MOST_EXTENSIONS = 6
+NEGLIGIBLE = 1e-3  # of a standard error: a grid's extension that gains less is the last
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One method's held-out scores, `(folds, lambdas)`, their summary, and its path on all rows."""
+
+    method: Method
+    path: Path
+    scores: Floats
+    mean: Floats
+    se: Floats
+    best: int
+    within_one_se: int
+    badness: Floats  # the mean, signed so that less is better, and infinite where it is not finite
+
+    @classmethod
+    def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Metric) -> "Curve":
+        """Folds of zero weight are left out."""
+        with np.errstate(all="ignore"):
+            used, shares = scores[weights > 0], weights[weights > 0] / weights.sum()
+            mean = shares @ used
+            se = np.sqrt(shares @ (used - mean) ** 2 / (len(used) - 1))
+        badness = np.where(np.isfinite(mean + se), -mean if metric == "auc" else mean, np.inf)
+        least = badness.min() + 1e-13 * abs(badness.min())  # Ties must survive the order of a sum.
+        best = int((badness <= least).argmax())
+        return cls(method, path, scores, mean, se, best, int((badness <= least + se[best]).argmax()), badness)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """`failures` says why folds were left out; `unconverged` marks those that missed the tolerance."""
+
+    curves: list[Curve]
+    null_score: float
+    failures: dict[int, str]
+    unconverged: Mask
+    notices: list[Notice]
+
+    @property
+    def best(self) -> Curve:
+        return min(self.curves, key=lambda curve: curve.badness[curve.best])
+
+
+@dataclass
+class _Progress:
+    """What one candidate has solved so far, and the lambdas that it solves next."""
+
+    method: Method
+    ahead: Floats
+    paths: list[Path] = field(default_factory=list)
+    scores: list[Floats] = field(default_factory=list)
+    last: dict[int, Path] = field(default_factory=dict)
+
+
+def validate(splits: Splits, candidates: Sequence[Method], grid: Grid, metric: Metric, tolerance: float) -> Validation:
+    require_metric(metric, splits.whole.sample.family)
+    run = _Run(splits, metric, tolerance)
+    everyone = pending = [_Progress(method, grid.of(method, splits.whole)) for method in candidates]
+    for _ in range(1 + MOST_EXTENSIONS * grid.extendable):
+        run.advance(pending)
+        if not (pending := [progress for progress in pending if run.extend(progress)]):
+            break
+    curves = [run.curve(progress) for progress in everyone]
+    if not any(np.isfinite(curve.badness).any() for curve in curves):
+        raise Refusal(f"No lambda has a finite held-out {metric}. Look for extreme values in the data.", "data")
+    weights = run.weights
+    null_score = float(weights[weights > 0] @ run.null_scores[weights > 0] / weights.sum())
+    return Validation(curves, null_score, dict(sorted(run.failures.items())), run.unconverged, run.notices())
+
+
+class _Run:
+    def __init__(self, splits: Splits, metric: Metric, tolerance: float) -> None:
+        self.splits, self.metric, self.tolerance = splits, metric, tolerance
+        self.count = splits.partition.count
+        self.failures: dict[int, str] = {}
+        self.null_scores, self.unconverged = np.full(self.count, np.nan), np.zeros(self.count, bool)
+
+    @property
+    def weights(self) -> Floats:
+        weights = self.splits.fold_weights.copy()
+        weights[list(self.failures)] = 0
+        return weights
+
+    def advance(self, pending: list[_Progress]) -> None:
+        """Solve and score each candidate's next lambdas."""
+        slow = []
+        for progress in pending:
+            scores = self._shortcut(progress)
+            progress.scores.append(np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores)
+            slow += [progress] * (scores is None)
+        whole = self.splits.whole
+        folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
+        rows = whole.p if whole.by_moments else whole.n
+        work = 100.0 * rows * whole.p * len(pending[0].ahead)
+        parallel_map(lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work / 8)
+        if self.count - len(self.failures) < 2:
+            first = min(self.failures)
+            raise Refusal(f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds")
+
+    def _solve(self, fold: int, pending: list[_Progress]) -> None:
+        try:
+            problem = self.splits.whole if fold == WHOLE else self.splits.problem(fold)
+            if fold != WHOLE and np.isnan(self.null_scores[fold]):
+                self.null_scores[fold] = self.splits.score(fold, problem, problem.loss.null, self.metric)[0]
+                if self.metric == "auc" and np.isnan(self.null_scores[fold]):
+                    raise Refusal("Its held-out rows are all of one class, so they have no AUC. Use fewer folds.")
+            for progress in pending:
+                path = progress.method.path(problem, progress.ahead, self.tolerance, progress.last.get(fold))
+                progress.last[fold] = path[[-1]].trimmed()
+                if fold == WHOLE:
+                    progress.paths.append(path)
+                else:
+                    progress.scores[-1][fold] = self.splits.score(fold, problem, path, self.metric)
+                    self.unconverged[fold] |= not (path.kkt <= self.tolerance).all()
+        except Refusal as refusal:
+            if fold == WHOLE:
+                raise
+            self.failures[fold] = refusal.message
+
+    def _shortcut(self, progress: _Progress) -> Floats | None:
+        """The scores of leave-one-out without refitting, where the method has an exact way."""
+        splits, sample = self.splits, self.splits.whole.sample
+        if self.count < sample.n or splits.relearns or not sample.family.is_least_squares:
+            return None
+        residuals = progress.method.leave_one_out(splits.whole, progress.ahead)
+        if residuals is None:
+            return None
+        centred = splits.whole.layout.y - splits.whole.loss.null.intercepts[0, 0]
+        null = centred / (1 - splits.whole.weights * sample.study.intercept)
+        errors = row_errors(self.metric, sample.family, np.vstack([null, residuals])[:, None], np.zeros(sample.n))
+        by_fold = errors.T[np.argsort(splits.partition.ids)]
+        self.null_scores = by_fold[:, 0]
+        return by_fold[:, 1:]
+
+    def curve(self, progress: _Progress) -> Curve:
+        return Curve.of(progress.method, join(progress.paths), np.hstack(progress.scores), self.weights, self.metric)
+
+    def extend(self, progress: _Progress) -> bool:
+        """Queue smaller lambdas if the best is the smallest so far, and the last ones still gained."""
+        curve, lambdas = self.curve(progress), progress.paths[0].lambdas
+        if len(lambdas) < 2 or curve.best < len(curve.mean) - 1:
+            return False
+        gain = curve.badness[-len(progress.ahead) - 1] - curve.badness[-1] if len(progress.paths) > 1 else np.inf
+        steps = np.arange(1, max(len(lambdas) // 4, 2) + 1)
+        progress.ahead = progress.ahead[-1] * (lambdas[1] / lambdas[0]) ** steps
+        return bool(gain > NEGLIGIBLE * curve.se[-1])
+
+    def notices(self) -> list[Notice]:
+        notices = []
+        if self.failures:
+            first = min(self.failures)
+            left_out = f"{len(self.failures)} of {self.count} folds failed and are left out of every score."
+            notices.append(Notice("fold_failed", f"{left_out} In fold {first}: {self.failures[first]}"))
+        if self.unconverged.any():
+            missed = f"{self.unconverged.sum()} of {self.count} folds missed the tolerance at some lambda"
+            notices.append(Notice("fold_not_converged", f"{missed}, first fold {self.unconverged.argmax()}."))
+        return notices

@@ -1,0 +1,63 @@
+"""What the engines ask of a penalty.
+
+Coefficients come as `(L, m)`, a row for each of `L` lambdas. The `pull` is minus the loss's gradient.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from solvers.types.arrays import Floats, Ints, Mask
+
+
+class QuadraticSolver(Protocol):
+    def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
+        """Minimize `b'Gb / 2 - c'b + penalty` at each lambda in turn, each from the last solution, until
+        no violation exceeds its aim. `linear` holds `c` for each lambda, or one row for all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty(ABC):
+    """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""
+
+    convex: ClassVar[bool] = True
+
+    unit: float
+    lower: Floats
+    upper: Floats
+
+    @property
+    @abstractmethod
+    def free(self) -> Mask:
+        """The coefficients that it leaves alone."""
+
+    @abstractmethod
+    def value(self, b: Floats, lambdas: Floats) -> Floats:
+        """What it adds to the loss, for each lambda."""
+
+    @abstractmethod
+    def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
+        """How far each coefficient is from its optimality condition, in the units of `pull`."""
+
+    @abstractmethod
+    def entry(self, pull: Floats) -> Floats:
+        """For one `(m,)` pull, the lambda below which each penalized coefficient would leave its rest."""
+
+    @abstractmethod
+    def select(self, indices: Ints) -> "Penalty":
+        """The penalty on these coefficients, with all others at zero."""
+
+    @abstractmethod
+    def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
+        """A solver for this Gram matrix, which may be singular."""
+
+    @property
+    def rest(self) -> Floats:
+        """Where an infinite lambda holds the penalized coefficients."""
+        return np.clip(0.0, self.lower, self.upper)
+
+    def closure(self, chosen: Mask) -> Mask:
+        """The chosen coefficients, and those that must be solved for together with them."""
+        return chosen

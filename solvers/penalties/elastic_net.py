@@ -1,0 +1,62 @@
+"""The elastic net, which includes the lasso, ridge and no penalty at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.kernels import active_set
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNetPenalty(Penalty):
+    """`lambda * sum(l1 |b| + l2 b^2 / 2)`; `l1` and `l2` already include `unit`."""
+
+    l1: Floats
+    l2: Floats
+
+    @classmethod
+    def none(cls, lower: Floats, upper: Floats) -> "ElasticNetPenalty":
+        return cls(1.0, lower, upper, np.zeros(len(lower)), np.zeros(len(lower)))
+
+    @property
+    def free(self) -> Mask:
+        return np.asarray((self.l1 == 0) & (self.l2 == 0))
+
+    def value(self, b: Floats, lambdas: Floats) -> Floats:
+        return np.asarray(lambdas * (np.abs(b) @ self.l1 + 0.5 * ((b * b) @ self.l2)))
+
+    def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
+        out = np.empty(pull.shape)
+        pull, b = np.ascontiguousarray(pull), np.ascontiguousarray(b)
+        active_set.violations(pull, b, self.l1, self.l2, self.lower, self.upper, lambdas, out)
+        return out
+
+    def entry(self, pull: Floats) -> Floats:
+        rest = self.rest
+        outward = np.maximum(pull * (self.upper > rest), -pull * (self.lower < rest))
+        resistance = self.l1 + self.l2 * np.abs(rest)
+        return np.divide(outward, resistance, out=np.where(outward > 0, np.inf, 0.0), where=resistance > 0)
+
+    def select(self, indices: Ints) -> "ElasticNetPenalty":
+        return ElasticNetPenalty(self.unit, *(part[indices] for part in (self.lower, self.upper, self.l1, self.l2)))
+
+    def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
+        return ActiveSetSolver(self, gram, start)
+
+
+class ActiveSetSolver:
+    """Keeps its solution and Cholesky factor from one call to the next."""
+
+    def __init__(self, penalty: ElasticNetPenalty, gram: Floats, start: Floats) -> None:
+        self.terms = (penalty.l1, penalty.l2, penalty.lower, penalty.upper)
+        self.gram = np.ascontiguousarray(gram)
+        self.b = np.clip(start, penalty.lower, penalty.upper)
+        self.active = active_set.empty_set(len(start))
+
+    def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
+        out = np.empty((len(lambdas), len(self.b)))
+        linear = np.ascontiguousarray(linear)
+        active_set.solve(self.gram, linear, *self.terms, lambdas, aims, self.b, self.active, out)
+        return out

@@ -1,0 +1,1 @@
+"""What is done with a method: one fit, a budget, a path, or a cross-validated choice."""

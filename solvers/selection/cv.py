@@ -1,0 +1,80 @@
+"""The cross-validated choice of lambda and of a method's options, and the model there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from solvers.path.method import FIT_TOLERANCE, PATH_TOLERANCE, Grid, Method
+from solvers.path.metrics import Metric
+from solvers.path.sample import Sample
+from solvers.path.splits import Splits
+from solvers.path.study import Study
+from solvers.path.validation import Curve, Validation, validate
+from solvers.selection.fit import Fit, fit_at
+from solvers.selection.quality import convergence_notices, count_selected
+from solvers.types.arrays import Ints
+from solvers.types.errors import Notice
+
+Rule = Literal["1se", "min"]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """`curve` is the winning candidate's. `fold_ids` has the fold that held out each of the caller's
+    rows, or -1 for a row that was not used or was only trained on."""
+
+    validation: Validation
+    curve: Curve
+    n_selected: Ints
+    fold_ids: Ints
+    fold_count: int
+    fit: Fit
+    notices: list[Notice]
+
+    @property
+    def lambda_min(self) -> float:
+        return float(self.curve.path.lambdas[self.curve.best])
+
+    @property
+    def lambda_1se(self) -> float:
+        return float(self.curve.path.lambdas[self.curve.within_one_se])
+
+
+def cross_validate(
+    study: Study,
+    candidates: Sequence[Method],
+    grid: Grid,
+    *,
+    metric: Metric = "deviance",
+    rule: Rule = "1se",
+    tolerance: float | None = None,
+    refit: bool = False,
+) -> CrossValidation:
+    """The candidates are one method with different options."""
+    sample = Sample.of(study)
+    splits = Splits.of(sample, candidates[0].penalized)
+    problem, notices = splits.whole, splits.whole.notices()
+    validation = validate(splits, candidates, grid, metric, tolerance or PATH_TOLERANCE)
+    curve = validation.best
+    chosen = curve.path[[curve.best if rule == "min" else curve.within_one_se]]
+    fit = fit_at(problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit)
+    ids = splits.partition.ids
+    if sample.rows is not None:
+        ids = np.full(study.table.n_rows, -1, ids.dtype)
+        ids[sample.rows] = splits.partition.ids
+    fit = replace(fit, notices=notices + fit.notices)
+    told = fit.notices + validation.notices + convergence_notices(curve.path, tolerance or PATH_TOLERANCE)
+    told += _curve_notices(curve, grid)
+    return CrossValidation(validation, curve, count_selected(problem, curve.path), ids, splits.partition.count, fit, told)
+
+
+def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
+    notices, lambdas = [], curve.path.lambdas
+    if len(lambdas) > 1 and curve.best == len(lambdas) - 1 and lambdas[-1] > 0:
+        advice = "next to no penalty predicts best" if grid.extendable else "a smaller one may be better"
+        notices.append(Notice("minimum_at_edge", f"The best score is at the smallest lambda: {advice}."))
+    if unscored := int(np.isinf(curve.badness).sum()):
+        notices.append(Notice("score_not_finite", f"{unscored} lambdas have no finite score, and cannot be chosen."))
+    return notices

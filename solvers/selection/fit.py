@@ -1,0 +1,153 @@
+"""One model, at a lambda or a budget."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.design.encoding import Encoding, learn_fills
+from solvers.engines.plain import solve_plain
+from solvers.methods import Ols
+from solvers.model import Model
+from solvers.path.method import FIT_TOLERANCE, Method
+from solvers.path.problem import Problem
+from solvers.path.sample import RowCounts, Sample
+from solvers.path.study import Study
+from solvers.selection.budget import spend
+from solvers.selection.quality import Quality, convergence_notices
+from solvers.selection.summary import Summary, summarize
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Notice, Refusal
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`standardized` is `(K, p)`, like the model's coefficients; `quality` holds one value each."""
+
+    method: Method
+    lambda_: float
+    objective: str
+    model: Model
+    standardized: Floats
+    quality: Quality
+    counts: RowCounts
+    kkt: float
+    converged: bool
+    notices: list[Notice]
+    summary: Summary | None = None
+    refit: "Fit | None" = None
+
+    @property
+    def selected(self) -> Ints:
+        return np.flatnonzero(self.standardized.any(axis=0))
+
+
+def fit(
+    study: Study,
+    method: Method,
+    lambda_: float | None = None,
+    budget: float | None = None,
+    *,
+    tolerance: float | None = None,
+    refit: bool = False,
+) -> Fit:
+    if not method.penalized and (lambda_ or budget is not None):
+        field = "lambda" if lambda_ else "budget"
+        raise Refusal(f"The {method.name} method has no penalty. Leave out {field}, or choose another method.", field)
+    if method.penalized and (lambda_ is None) == (budget is None):
+        raise Refusal("Give either a lambda or a budget. To have lambda chosen, use /v1/cv.", "lambda")
+    tolerance = tolerance or FIT_TOLERANCE
+    problem = Problem.of(Sample.of(study), method.penalized and lambda_ != 0)
+    notices = problem.notices()
+    if budget is None:
+        result = fit_at(problem, method, lambda_ or 0.0, tolerance, refit=refit)
+    else:
+        result = describe(problem, method, spend(problem, method, budget, tolerance), tolerance, refit)
+    return replace(result, notices=notices + result.notices)
+
+
+def fit_at(
+    problem: Problem, method: Method, lambda_: float, tolerance: float, start: Path | None = None, *, refit: bool = False
+) -> Fit:
+    if lambda_ == 0 or not problem.factors.any():
+        result = replace(plain_fit(problem, np.arange(problem.p), tolerance), method=method, lambda_=lambda_)
+        return replace(result, refit=result) if refit else result
+    return describe(problem, method, method.path(problem, np.array([lambda_]), tolerance, start), tolerance, refit)
+
+
+def describe(problem: Problem, method: Method, point: Path, tolerance: float, refit: bool = False) -> Fit:
+    """A method's solution at one lambda, in the caller's terms."""
+    result = _fit_of(problem, method, point, method.degrees_of_freedom(problem, point), tolerance)
+    if not refit:
+        return result
+    try:
+        again = plain_fit(problem, result.selected, tolerance)
+    except Refusal as refusal:
+        raise type(refusal)(f"The selected features cannot be refitted. {refusal.message}", "refit") from None
+    caveat = "These p-values ignore that the features were selected on the same data, so they are too small."
+    return replace(result, refit=replace(again, notices=[*again.notices, Notice("selection_ignored", caveat)]))
+
+
+def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
+    """The fit with no penalty on these columns, with its table."""
+    columns = identified(problem, columns)
+    point, root = solve_plain(problem.loss, columns, *problem.bounds, tolerance)
+    df = np.array([len(columns) * max(problem.predictors - 1, 1)], np.float64)
+    point = _centred_over_classes(problem, point)
+    result = _fit_of(problem, Ols(), point, df, tolerance)
+    if any((point.values[0] == bound[point.support]).any() for bound in problem.bounds):
+        notice = Notice("bound_active", "A coefficient is at its bound, where standard errors do not hold: no summary.")
+        return replace(result, notices=[*result.notices, notice])
+    return replace(result, summary=summarize(problem, point, columns, root, result.quality))
+
+
+def identified(problem: Problem, columns: Ints) -> Ints:
+    """These columns without constants, and without the first level of each category that is there in full."""
+    keep = np.isin(np.arange(problem.p), columns) & (problem.deviations > 0)
+    for levels in complete_categories(problem, keep)[not problem.sample.study.intercept :]:
+        keep[levels.start + keep[levels].argmax()] = False
+    return np.flatnonzero(keep)
+
+
+def complete_categories(problem: Problem, kept: np.ndarray) -> list[slice]:
+    """The categories whose kept levels cover every row, and so add up to a constant."""
+    categories = problem.layout.categories
+    return [levels for levels in categories if abs(problem.means[levels] @ kept[levels] - 1) < 1e-10]
+
+
+def _centred_over_classes(problem: Problem, point: Path) -> Path:
+    """An unpenalized multinomial column is only determined up to a constant: make it sum to zero."""
+    if problem.predictors == 1 or problem.sample.study.bounds:
+        return point
+    values = point.values.reshape(problem.predictors, -1)
+    return replace(point, values=(values - values.mean(axis=0)).reshape(1, -1))
+
+
+def _fit_of(problem: Problem, method: Method, point: Path, df: Floats, tolerance: float) -> Fit:
+    sample = problem.sample
+    intercepts, values = problem.in_data_units(point)
+    coefficients, standardized = np.zeros((2, problem.predictors, problem.p))
+    coefficients.flat[point.support], standardized.flat[point.support] = values[0], point.values[0] + 0.0
+    return Fit(
+        method,
+        float(point.lambdas[0]),
+        method.objective(sample.study.convention, sample.family.is_least_squares),
+        Model(sample.family, sample.classes, _encoding_for_scoring(problem), intercepts[0], coefficients),
+        standardized,
+        Quality.of(problem, point, df),
+        sample.counts,
+        float(point.kkt[0]),
+        bool(point.kkt[0] <= tolerance),
+        convergence_notices(point, tolerance),
+    )
+
+
+def _encoding_for_scoring(problem: Problem) -> Encoding:
+    """A model that imputes must do so for every column, also those that had no gap in training."""
+    sample, encoding = problem.sample, problem.layout.encoding
+    if sample.study.missing != "impute":
+        return encoding
+    means = problem.means[encoding.starts[:-1]].tolist()
+    fills = {name: mean for name, mean in zip(encoding.features, means, strict=True) if isinstance(name, str)}
+    others = learn_fills(sample.table, set(encoding.sources).difference(fills), problem.weights)
+    return Encoding(encoding.features, {**fills, **others, **encoding.fills})

@@ -1,0 +1,58 @@
+"""How well solutions fit their training rows, and whether they can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.path.problem import Problem
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Notice
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """One value for each solution; NaN where it is not defined. `df` does not count intercepts."""
+
+    n_selected: Ints
+    df: Floats
+    mean_deviance: Floats
+    deviance_explained: Floats
+    aic: Floats
+    bic: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, path: Path, df: Floats) -> "Quality":
+        sample = problem.sample
+        parameters = df + intercept_count(problem) + sample.family.estimates_dispersion
+        with np.errstate(all="ignore"):
+            misfit = -2 * sample.family.log_likelihood(sample.y, sample.weights, path.deviance * problem.total_weight)
+            explained = 1 - path.deviance / problem.loss.null.deviance
+        criteria = misfit + 2 * parameters, misfit + np.log(problem.n) * parameters
+        explained, aic, bic = (np.where(np.isfinite(value), value, np.nan) for value in (explained, *criteria))
+        return cls(count_selected(problem, path), df, path.deviance, explained, aic, bic)
+
+
+def intercept_count(problem: Problem) -> int:
+    """A multinomial model's intercepts sum to zero, so one of them is not free."""
+    return problem.sample.study.intercept * max(problem.predictors - 1, 1)
+
+
+def count_selected(problem: Problem, path: Path) -> Ints:
+    """The number of columns with a non-zero coefficient, at each lambda."""
+    if problem.predictors == 1:
+        return np.asarray(np.count_nonzero(path.values, axis=1))
+    columns = path.support % max(problem.p, 1)
+    return np.array([len(np.unique(columns[values != 0])) for values in path.values])
+
+
+def convergence_notices(path: Path, tolerance: float) -> list[Notice]:
+    missed = np.flatnonzero(~(path.kkt <= tolerance))
+    if not len(missed):
+        return []
+    where = f"lambda {path.lambdas[missed[0]]:.6g}" + (f" and {len(missed) - 1} more" if len(missed) > 1 else "")
+    message = (
+        f"The solver did not converge at {where}: kkt is up to {path.kkt[missed].max():.2g}, against a "
+        f"tolerance of {tolerance:g}. The best solution found is returned. A larger lambda is easier to solve."
+    )
+    return [Notice("not_converged", message)]

@@ -1,0 +1,119 @@
+"""The regularization path, in the caller's terms."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.engines.loss import needs_screening
+from solvers.engines.plain import solve_plain
+from solvers.engines.separation import refuse_separation
+from solvers.families.base import Family, Label
+from solvers.path.method import PATH_TOLERANCE, Grid, Method
+from solvers.path.problem import Problem
+from solvers.path.sample import RowCounts, Sample
+from solvers.path.study import Study
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.selection.fit import complete_categories, identified
+from solvers.selection.quality import Quality, convergence_notices
+from solvers.types.arrays import Floats
+from solvers.types.errors import Notice, Refusal
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """`names`, `scales` and `coefficients`, `(features, K, L)`, cover the features that are ever non-zero.
+
+    `intercepts` is `(K, L)`. `norm_ratio` is NaN where the fit with no penalty is not unique.
+    """
+
+    method: Method
+    objective: str
+    family: Family
+    classes: tuple[Label, ...] | None
+    lambdas: Floats
+    names: list[str]
+    scales: Floats
+    intercepts: Floats
+    coefficients: Floats
+    norm_ratio: Floats
+    quality: Quality
+    counts: RowCounts
+    kkt: Floats
+    converged: bool
+    notices: list[Notice]
+
+
+def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None = None) -> Trace:
+    tolerance = tolerance or PATH_TOLERANCE
+    problem = Problem.of(Sample.of(study), method.penalized)
+    notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
+    if not method.penalized:
+        path = solve_plain(problem.loss, identified(problem, np.arange(problem.p)), *problem.bounds, tolerance)[0]
+    else:
+        path = method.path(problem, lambdas, tolerance)
+        if lambdas[-1] == 0:
+            refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), path[-1:])
+    path = path.trimmed()
+    columns = np.unique(path.support % max(problem.p, 1))
+    intercepts, values = problem.in_data_units(path)
+    by_column = replace(path, values=values).on(problem.loss.indices(columns))
+    missed = convergence_notices(path, tolerance)
+    return Trace(
+        method,
+        method.objective(study.convention, sample.family.is_least_squares),
+        sample.family,
+        sample.classes,
+        lambdas,
+        [problem.names[j] for j in columns.tolist()],
+        problem.scales[columns],
+        np.ascontiguousarray(intercepts.T),
+        np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
+        np.linalg.norm(path.values, method.norm, axis=1) / unshrunk_norm(problem, method.norm, path[-1:]),
+        Quality.of(problem, path, method.degrees_of_freedom(problem, path)),
+        sample.counts,
+        path.kkt,
+        not missed,
+        notices + missed,
+    )
+
+
+def unshrunk_norm(problem: Problem, norm: int, near: Path) -> float:
+    """The norm of the coefficients with no penalty, or NaN if they are not unique.
+
+    Adding a constant to all of a category's levels, or to all of a column's classes, changes no
+    prediction. The path tends to the constant that makes the norm least, so that is the one used.
+    """
+    loss, columns = problem.loss, identified(problem, np.arange(problem.p))
+    if needs_screening(len(columns) * problem.predictors, problem.n * problem.predictors):
+        return np.nan
+    try:
+        point = solve_plain(loss, columns, *problem.bounds, 1e-6, _without_first_levels(problem, near, columns))[0]
+    except Refusal:
+        return np.nan
+    b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)
+    middle = np.median if norm == 1 else np.mean
+    if not problem.sample.study.bounds:
+        if problem.predictors > 1:
+            b -= middle(b, axis=0)
+        for levels in complete_categories(problem, problem.deviations > 0) if loss.intercept else []:
+            b[:, levels] -= _least_shift(b[:, levels], problem.scales[levels], norm)
+    return float(np.linalg.norm(b.ravel(), norm)) or np.nan
+
+
+def _least_shift(b: Floats, scales: Floats, norm: int) -> Floats:
+    """The multiple of `scales`, for each row of `b`, whose removal leaves the least norm."""
+    if norm == 2:
+        return np.outer(b @ scales / (scales @ scales), scales)
+    return np.outer(np.quantile(b / scales, 0.5, axis=1, weights=scales, method="inverted_cdf"), scales)
+
+
+def _without_first_levels(problem: Problem, point: Path, columns: np.ndarray) -> Path | None:
+    """The same predictions from only these columns, as a warm start."""
+    if problem.sample.study.bounds or not problem.loss.intercept:
+        return None
+    b = point.on(np.arange(problem.loss.size)).reshape(problem.predictors, problem.p)
+    for levels in complete_categories(problem, problem.deviations > 0):
+        scales = problem.scales[levels]
+        b[:, levels] -= np.outer(b[:, levels.start] / scales[0], scales)
+    return replace(point, support=problem.loss.indices(columns), values=b[:, columns].reshape(1, -1))

@@ -1,0 +1,64 @@
+"""Solutions along a sequence of lambdas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.types.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """One row for each lambda, on the centred and scaled design.
+
+    With `p` columns, the coefficient of column `j` in linear predictor `k` has index `k * p + j`;
+    only multinomial has more than one predictor. `values` holds the coefficients listed in the
+    sorted `support`, and all others are zero. `deviance` is the weighted mean over training rows.
+    """
+
+    lambdas: Floats
+    intercepts: Floats
+    support: Ints
+    values: Floats
+    kkt: Floats
+    deviance: Floats
+
+    def __len__(self) -> int:
+        return len(self.lambdas)
+
+    def __getitem__(self, at: Ints | list[int] | slice) -> "Path":
+        rows = (self.values[at], self.kkt[at], self.deviance[at])
+        return Path(self.lambdas[at], self.intercepts[at], self.support, *rows)
+
+    def on(self, indices: Ints) -> Floats:
+        """The coefficients at sorted `indices`, which must include every non-zero one."""
+        if np.array_equal(indices, self.support):
+            return self.values.copy()
+        used = self.values.any(axis=0)
+        values = np.zeros((len(self), len(indices)))
+        values[:, np.searchsorted(indices, self.support[used])] = self.values[:, used]
+        return values
+
+    def trimmed(self) -> "Path":
+        """The same path, without coefficients that are zero all along."""
+        used = self.values.any(axis=0)
+        if used.all():
+            return self
+        return replace(self, support=self.support[used], values=self.values.compress(used, axis=1))
+
+
+def join(paths: Sequence[Path]) -> Path:
+    """Consecutive stretches as one path."""
+    parts = [path.trimmed() for path in paths]
+    if len(parts) == 1:
+        return parts[0]
+    support = np.unique(np.concatenate([part.support for part in parts]))
+    return Path(
+        np.concatenate([part.lambdas for part in parts]),
+        np.concatenate([part.intercepts for part in parts]),
+        support,
+        np.concatenate([part.on(support) for part in parts]),
+        np.concatenate([part.kkt for part in parts]),
+        np.concatenate([part.deviance for part in parts]),
+    )

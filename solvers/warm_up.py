@@ -1,0 +1,20 @@
+"""Compile, or load from disk, every kernel, so that no request waits for one."""
+
+import numpy as np
+
+from solvers.families import Gaussian, Poisson
+from solvers.methods import Lasso
+from solvers.path.folds import Random
+from solvers.path.method import Grid
+from solvers.path.study import Study
+from solvers.selection.cv import cross_validate
+from solvers.types.table import Labels, Table
+
+
+def warm_up() -> None:
+    random = np.random.default_rng(0)
+    labels = {"level": Labels(np.arange(12) % 3, ["a", "b", "c"])}
+    table = Table(["x", "level"], random.normal(size=(1, 12)), ["x"], labels)
+    for family in (Gaussian(), Poisson()):
+        study = Study(table, table.names, 1.0 + random.poisson(3, 12), family=family, folds=Random(2))
+        cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)
