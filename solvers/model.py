@@ -35,7 +35,12 @@ class Model:
     coefficients: Floats
 
     def predict(
-        self, table: Table, offset: Column | None = None, exposure: Column | None = None, *, allow_unseen: bool = False
+        self,
+        table: Table,
+        offset: Column | None = None,
+        exposure: Column | None = None,
+        *,
+        allow_unseen: bool = False,
     ) -> Prediction:
         self._check_columns(table)
         unseen = self._unseen_rows(table, allow_unseen)
@@ -50,8 +55,12 @@ class Model:
             mean = self.family.mean(link)
         if not np.isfinite(mean).all():
             where = row_of(~np.isfinite(mean).all(axis=0))
-            raise Refusal(f"The model has no finite prediction for {where}, which lies far outside its data.", "data")
-        labels = None if self.classes is None else mean.argmax(axis=0) if len(mean) > 1 else 1 * (mean[0] > 0.5)
+            raise Refusal(
+                f"The model has no finite prediction for {where}, which lies far outside its data.", "data"
+            )
+        labels = (
+            None if self.classes is None else mean.argmax(axis=0) if len(mean) > 1 else 1 * (mean[0] > 0.5)
+        )
         return Prediction(link, mean, labels, unseen)
 
     def _check_columns(self, table: Table) -> None:

@@ -64,7 +64,9 @@ class Dense:
     def dots(self, r: Floats, rows: slice) -> Floats:
         def share(part: slice) -> Floats:
             out = np.zeros((len(r), part.stop - part.start))
-            dense.add_dots(self.values, self.picks[part], self.centre[part], self.factor[part], r, rows.start, out)
+            dense.add_dots(
+                self.values, self.picks[part], self.centre[part], self.factor[part], r, rows.start, out
+            )
             return out
 
         parts = parallel_map(share, shares(len(self.picks), len(self.picks) * r.size / 4))
@@ -89,7 +91,11 @@ class Sparse:
     @lazy
     def arrays(self) -> tuple[Ints, Ints, Floats]:
         matrix = self.matrix
-        return matrix.indptr.astype(np.int32, copy=False), matrix.indices.astype(np.int32, copy=False), matrix.data
+        return (
+            matrix.indptr.astype(np.int32, copy=False),
+            matrix.indices.astype(np.int32, copy=False),
+            matrix.data,
+        )
 
     @property
     def entries_per_row(self) -> float:
@@ -97,7 +103,9 @@ class Sparse:
 
     def select(self, columns: Ints) -> "Sparse":
         whole = np.array_equal(columns, np.arange(len(self.centre)))
-        return Sparse(self.matrix if whole else self.matrix[:, columns], self.centre[columns], self.factor[columns])
+        return Sparse(
+            self.matrix if whole else self.matrix[:, columns], self.centre[columns], self.factor[columns]
+        )
 
     def take(self, rows: Ints) -> "Sparse":
         return replace(self, matrix=self.matrix[rows])

@@ -29,7 +29,9 @@ def require_length(column: Column, n: int, role: str) -> None:
 
 def numbers(column: Column, what: str, *at: str) -> Floats:
     if isinstance(column, Labels):
-        raise Refusal(f"{what} holds text, such as {quoted(column.levels[:1])}, where numbers are needed.", *at)
+        raise Refusal(
+            f"{what} holds text, such as {quoted(column.levels[:1])}, where numbers are needed.", *at
+        )
     return column
 
 

@@ -80,9 +80,7 @@ class Encoding:
 
     def design(self, table: Table) -> tuple[Design, list[slice]]:
         """The unscaled design, which reads the table in place where it can, and its categories' columns."""
-        computed = {
-            at: encoder.encode(partial(self.column, table)) for at, encoder in self.encoders.items()
-        }
+        computed = {at: encoder.encode(partial(self.column, table)) for at, encoder in self.encoders.items()}
         stored = np.ones(len(self.features), bool)
         stored[list(computed)] = False
         picks = np.zeros(len(self.features), np.int64)
@@ -141,7 +139,9 @@ def learn_encoding(
     names = [*encoding.names, INTERCEPT]
     if len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
-        message = f"Two coefficients would be named {quoted(twice)}. List each feature once, or rename a column."
+        message = (
+            f"Two coefficients would be named {quoted(twice)}. List each feature once, or rename a column."
+        )
         raise Refusal(message, "features")
     return encoding
 

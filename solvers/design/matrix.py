@@ -153,5 +153,7 @@ class Design:
         for levels, at in sparse:
             gram[np.ix_(places, at)], gram[np.ix_(at, places)] = mixed, mixed.T
             run = slice(at[0], at[-1] + 1)
-            gram[(run, run) if run.stop - run.start == len(at) else np.ix_(at, at)] = levels.gram(rows, weights)
+            gram[(run, run) if run.stop - run.start == len(at) else np.ix_(at, at)] = levels.gram(
+                rows, weights
+            )
         return gram

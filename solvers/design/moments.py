@@ -86,7 +86,11 @@ def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, co
         sums: list[Floats] = []
         for chunk in chunks(span, size):
             for fold in range(count):
-                rows = np.arange(chunk.start, chunk.stop) if folds is None else chunk.start + np.flatnonzero(folds[chunk] == fold)
+                rows = (
+                    np.arange(chunk.start, chunk.stop)
+                    if folds is None
+                    else chunk.start + np.flatnonzero(folds[chunk] == fold)
+                )
                 gram = shifted.gram(rows, weights[rows])
                 if len(sums) > fold:
                     sums[fold] += gram

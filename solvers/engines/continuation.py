@@ -28,9 +28,13 @@ def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Floats]:
     point, pull = loss.null, loss.null_pull
     if free.any() or rest.any():
         working = np.flatnonzero(free | (rest != 0))
-        held = ElasticNetPenalty.none(np.where(free, penalty.lower, rest), np.where(free, penalty.upper, rest))
+        held = ElasticNetPenalty.none(
+            np.where(free, penalty.lower, rest), np.where(free, penalty.upper, rest)
+        )
         start = replace(point, support=working, values=rest[None, working])
-        found = loss.minimize(held.select(working), working, np.zeros(1), np.array([1e-11 * loss.pull_scale]), start)
+        found = loss.minimize(
+            held.select(working), working, np.zeros(1), np.array([1e-11 * loss.pull_scale]), start
+        )
         there = loss.evaluate(working, found.intercepts, found.values)
         point = Path(point.lambdas, found.intercepts, working, found.values, point.kkt, there.deviance)
         pull = there.pull[0]
@@ -40,13 +44,17 @@ def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Floats]:
     return replace(point, lambdas=np.array([entry[~penalty.free].max(initial=0.0)])), pull
 
 
-def solve_path(loss: Loss, penalty: Penalty, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
+def solve_path(
+    loss: Loss, penalty: Penalty, lambdas: Floats, tolerance: float, start: Path | None = None
+) -> Path:
     """Solve at each of the decreasing `lambdas`. `start` is a solution at a lambda near the first."""
     stretches = []
     if start is None:
         start, pull = resting_point(loss, penalty)
         if at_rest := int((lambdas >= start.lambdas[0] * (1 - 1e-13)).sum()):
-            stretches.append(certified(loss, penalty, replace(start[[0] * at_rest], lambdas=lambdas[:at_rest])))
+            stretches.append(
+                certified(loss, penalty, replace(start[[0] * at_rest], lambdas=lambdas[:at_rest]))
+            )
             lambdas = lambdas[at_rest:]
     else:
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
@@ -59,7 +67,9 @@ def solve_path(loss: Loss, penalty: Penalty, lambdas: Floats, tolerance: float, 
             path = _solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:
             path = _solve_on(loss, penalty, np.ones(loss.size, bool), steps, aims, start)[0]
-        stretches.append(path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))])
+        stretches.append(
+            path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))]
+        )
     return join(stretches)
 
 
@@ -88,12 +98,16 @@ def _solve_on(
     everything = len(working) == loss.size
     found = loss.minimize(penalty if everything else penalty.select(working), working, lambdas, aims, start)
     path = Path(lambdas, found.intercepts, working, found.values, aims, aims).trimmed()
-    there = (found.evaluation if everything else None) or loss.evaluate(path.support, path.intercepts, path.values)
+    there = (found.evaluation if everything else None) or loss.evaluate(
+        path.support, path.intercepts, path.values
+    )
     kkt, violations = loss.certify(penalty, path, there)
     return replace(path, kkt=kkt, deviance=there.deviance), there, violations
 
 
-def _solve_in_blocks(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, last: Path, pull: Floats) -> Path:
+def _solve_in_blocks(
+    loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, last: Path, pull: Floats
+) -> Path:
     blocks: list[Path] = []
     done, slope = 0, np.zeros(loss.size)
     required = always = penalty.free
@@ -106,7 +120,9 @@ def _solve_in_blocks(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats
         chosen[last.trimmed().support] = True
         room = max(NEWCOMERS, int(chosen.sum()) // 2)
         guess = pull + slope * (end - last.lambdas[0]) if done else pull
-        chosen = penalty.closure(chosen | _largest(penalty.entry(guess) * ~(chosen | always), 0.95 * end, room))
+        chosen = penalty.closure(
+            chosen | _largest(penalty.entry(guess) * ~(chosen | always), 0.95 * end, room)
+        )
 
         path, there, violations = _solve_on(loss, penalty, chosen, lambdas[block], aims[block], last)
         violations[:, chosen] = 0
@@ -115,9 +131,13 @@ def _solve_in_blocks(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats
         # With no progress the working set only grows, so that the loop must end.
         required = always if good else chosen
         if failed.any():
-            required = required | _largest(violations[good : good + 3].max(axis=0), allowed[done + good], room)
+            required = required | _largest(
+                violations[good : good + 3].max(axis=0), allowed[done + good], room
+            )
         if good:
-            earlier, at = (there.pull[good - 2], path.lambdas[good - 2]) if good > 1 else (pull, last.lambdas[0])
+            earlier, at = (
+                (there.pull[good - 2], path.lambdas[good - 2]) if good > 1 else (pull, last.lambdas[0])
+            )
             last, pull, done = path[good - 1 : good], there.pull[good - 1], done + good
             slope = (pull - earlier) / (last.lambdas[0] - at or np.inf)
             blocks.append(path[:good])

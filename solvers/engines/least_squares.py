@@ -66,7 +66,9 @@ class LeastSquares(Loss):
             self.design.release()
         return Evaluation(deviance, np.asarray(pull), np.zeros((len(values), 0)))
 
-    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+    def minimize(
+        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+    ) -> Solutions:
         solver = penalty.solver(self.hessian(working, start), start.on(working)[0])
         # Precision is nearly free here, and leaves the caller's own check room for its rounding.
         values = solver.solve(self.null_pull[None, working], lambdas, 0.02 * aims)

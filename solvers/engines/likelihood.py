@@ -60,7 +60,9 @@ class Likelihood(Loss):
         m = pull.shape[1] - self.predictors * self.intercept
         return Evaluation(np.maximum(2 * (loss - self.saturated), 0.0), pull[:, :m], pull[:, m:])
 
-    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+    def minimize(
+        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+    ) -> Solutions:
         part = Restriction(self, working)
         newton = Newton(part, penalty, lambdas, aims, part.pack(start.intercepts, start.on(working))[0])
         newton.run()
@@ -68,7 +70,9 @@ class Likelihood(Loss):
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)
-        return without_intercepts(part.hessian(part.pack(point.intercepts, point.on(working))[0]), len(working))[0]
+        return without_intercepts(
+            part.hessian(part.pack(point.intercepts, point.on(working))[0]), len(working)
+        )[0]
 
     def null_intercepts(self) -> Floats:
         nothing = np.arange(0)
@@ -133,7 +137,9 @@ class Restriction:
 
     def unpack(self, points: Floats) -> tuple[Floats, Floats]:
         m = len(self.working)
-        return points[:, m:] if self.whole.intercept else np.zeros((len(points), self.predictors)), points[:, :m]
+        return points[:, m:] if self.whole.intercept else np.zeros((len(points), self.predictors)), points[
+            :, :m
+        ]
 
     def noise(self, points: Floats) -> Floats:
         """The rounding error in each entry of the pull at these points."""
@@ -178,7 +184,9 @@ class Restriction:
         rows = np.flatnonzero(whole.weights)
         eta = self.eta(point)[:, rows]
         with np.errstate(all="ignore"):
-            curvature = whole.family.information(eta) if expected else whole.family.curvature(eta, whole.y[rows])
+            curvature = (
+                whole.family.information(eta) if expected else whole.family.curvature(eta, whole.y[rows])
+            )
         if self.predictors == 1:
             return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
 
@@ -189,7 +197,9 @@ class Restriction:
             mine, theirs = np.flatnonzero(predictor == k), np.flatnonzero(predictor == other)
             used = np.union1d(column[mine], column[theirs])
             gram = self.design.select(used).gram(rows, whole.weights[rows] * np.abs(curvature(k, other)))
-            left, right = (np.append(np.searchsorted(used, column[side]), len(used)) for side in (mine, theirs))
+            left, right = (
+                np.append(np.searchsorted(used, column[side]), len(used)) for side in (mine, theirs)
+            )
             block = gram[np.ix_(left, right)] * (1 if k == other else -1)
             at = np.append(mine, m + k), np.append(theirs, m + other)
             hessian[np.ix_(*at)], hessian[np.ix_(*at[::-1])] = block, block.T

@@ -62,7 +62,9 @@ class Loss(ABC):
         """The loss, and its pull on every coefficient, where only those in `support` are non-zero."""
 
     @abstractmethod
-    def minimize(self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path) -> Solutions:
+    def minimize(
+        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+    ) -> Solutions:
         """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`."""
 
     @abstractmethod
@@ -98,7 +100,9 @@ class Loss(ABC):
     def null(self) -> Path:
         """The model with no features."""
         intercepts, nothing = self._at_null
-        return Path(np.array([np.inf]), intercepts, np.arange(0), np.zeros((1, 0)), np.zeros(1), nothing.deviance)
+        return Path(
+            np.array([np.inf]), intercepts, np.arange(0), np.zeros((1, 0)), np.zeros(1), nothing.deviance
+        )
 
     @property
     def null_pull(self) -> Floats:

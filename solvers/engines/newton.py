@@ -38,7 +38,9 @@ class Smooth(Protocol):
 def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]:
     """The Schur complement for the first `m` entries, the intercepts' inverse, and their coupling."""
     corner = hessian[m:, m:]
-    inverse = np.linalg.pinv(corner, 1e-13, hermitian=True) if len(corner) > 1 else 1 / np.maximum(corner, 1e-300)
+    inverse = (
+        np.linalg.pinv(corner, 1e-13, hermitian=True) if len(corner) > 1 else 1 / np.maximum(corner, 1e-300)
+    )
     coupling = inverse @ hessian[m:, :m]
     complement = hessian[:m, m:] @ -coupling
     complement += hessian[:m, :m]
@@ -135,7 +137,11 @@ class Newton:
         last, new = self.started - 1, slice(self.started, stop)
         if stop <= self.started:
             return
-        self.points[new], self.losses[new], self.pulls[new] = self.points[last], self.losses[last], self.pulls[last]
+        self.points[new], self.losses[new], self.pulls[new] = (
+            self.points[last],
+            self.losses[last],
+            self.pulls[last],
+        )
         known = np.arange(max(last - 2, 0), last + 1)
         self.goals[new] = _lagrange(self.lambdas[known], self.lambdas[new]) @ self.goals[known]
         self.started = stop
@@ -177,7 +183,9 @@ class Newton:
         residuals = images - tried
         if (paired := sound & self.remembered[live]).any():
             before = live[paired]
-            self.anderson.learn(residuals[paired] - self.residuals[before], images[paired] - self.images[before])
+            self.anderson.learn(
+                residuals[paired] - self.residuals[before], images[paired] - self.images[before]
+            )
         self.images[live], self.residuals[live], self.remembered[live] = images, residuals, sound
         mixing = len(self.anderson.residuals) > 0
         self.goals[live] = images - self.anderson.correction(residuals * sound[:, None]) if mixing else images

@@ -34,7 +34,9 @@ def solve_plain(
         b = cho_solve((root, False), loss.null_pull[columns], check_finite=False)
         # The residuals bring back the digits that the Gram matrix lost.
         for _ in range(0 if condition < 1e5 else 2):
-            b += cho_solve((root, False), loss.evaluate_rows(columns, b[None]).pull[0, columns], check_finite=False)
+            b += cho_solve(
+                (root, False), loss.evaluate_rows(columns, b[None]).pull[0, columns], check_finite=False
+            )
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
     aims = np.array([0.5 * tolerance * loss.pull_scale])
@@ -66,7 +68,9 @@ def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
     weak = np.flatnonzero(root.diagonal()[: failed - 1 if failed else None] < 10 * COLLINEAR)
     if len(weak) or failed:
         last = int(weak[0]) if len(weak) else failed - 1
-        _refuse_if_spanned(loss, columns[: last + 1], cho_solve((root[:last, :last], False), gram[:last, last]))
+        _refuse_if_spanned(
+            loss, columns[: last + 1], cho_solve((root[:last, :last], False), gram[:last, last])
+        )
     elif (inverse_condition := lapack.dpocon(root, norm)[0]) > 1e-10:
         return root * lengths, 1 / inverse_condition
 

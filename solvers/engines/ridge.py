@@ -43,8 +43,13 @@ class Spectrum:
         directions /= np.sqrt(l2[rest])
         basis = np.zeros((len(free_values) + len(values), len(l2)))
         basis[: len(free_values), free] = free_basis
-        basis[len(free_values) :, rest], basis[len(free_values) :, free] = directions, -directions @ coupling.T
-        return cls(np.append(free_values, values), np.repeat([0.0, 1.0], [len(free_values), len(values)]), basis)
+        basis[len(free_values) :, rest], basis[len(free_values) :, free] = (
+            directions,
+            -directions @ coupling.T,
+        )
+        return cls(
+            np.append(free_values, values), np.repeat([0.0, 1.0], [len(free_values), len(values)]), basis
+        )
 
     def inverse(self, lambdas: Floats) -> Floats:
         return 1 / (self.values + lambdas[:, None] * self.penalized)
@@ -89,7 +94,9 @@ class Rotation:
         duals[:, rows] = vectors * roots / np.sqrt(values)[:, None]
         names = [loss.names[j] for j in free] + [""] * len(values)
         square = loss.on(Design.of(columns), names, np.append(loss.spread[free], np.sqrt(values)))
-        return cls(square, np.tile(np.repeat([0.0, 1.0], [len(free), len(values)]), loss.predictors), free, duals)
+        return cls(
+            square, np.tile(np.repeat([0.0, 1.0], [len(free), len(values)]), loss.predictors), free, duals
+        )
 
     def back(self, path: Path, design: Design, l2: Floats) -> Path:
         b = path.on(np.arange(self.loss.size)).reshape(len(path) * self.loss.predictors, -1)
@@ -130,7 +137,9 @@ class RidgeSystem:
             values = self.spectrum.values[self.spectrum.penalized > 0]
         else:  # Each column's own curvature gives the sum exactly, and a guess at the least.
             used = np.flatnonzero(self.penalty.l2 * self.loss.spread)
-            first = self.loss.hessian(used[:1], self.loss.null).sum() / (self.loss.spread[used[:1]] ** 2).sum()
+            first = (
+                self.loss.hessian(used[:1], self.loss.null).sum() / (self.loss.spread[used[:1]] ** 2).sum()
+            )
             values = first * self.loss.spread[used] ** 2 / self.penalty.l2[used]
         return (100 * float(values.sum()), 1e-3 * float(values.min())) if len(values) else (1.0, 1e-4)
 
@@ -139,25 +148,39 @@ class RidgeSystem:
 
     def path(self, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
         loss, penalty = self.loss, self.penalty
-        if not (self.decomposable and self.unbounded) or not (self.rotation or isinstance(loss, LeastSquares)):
+        if not (self.decomposable and self.unbounded) or not (
+            self.rotation or isinstance(loss, LeastSquares)
+        ):
             return solve_path(loss, penalty, lambdas, tolerance, start)
         square = self.rotation.loss if self.rotation else loss
         if isinstance(square, LeastSquares):
             basis = self.spectrum.basis
             values = (self.spectrum.inverse(lambdas) * (basis @ square.null_pull)) @ basis
             values[:, square.spread == 0] = 0
-            path = replace(square.null[[0] * len(lambdas)], lambdas=lambdas, support=np.arange(square.size), values=values)
+            path = replace(
+                square.null[[0] * len(lambdas)],
+                lambdas=lambdas,
+                support=np.arange(square.size),
+                values=values,
+            )
         else:
             assert self.rotation
             resting_point(loss, penalty)  # refuses separation in the data's own terms
             l2, infinite = self.rotation.l2, np.full(square.size, np.inf)
-            path = solve_path(square, ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2), lambdas, tolerance / 4)
+            path = solve_path(
+                square,
+                ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2),
+                lambdas,
+                tolerance / 4,
+            )
         if self.rotation:
             path = self.rotation.back(path, loss.design, penalty.l2[: loss.design.p])
         path = certified(loss, penalty, path)
 
         # A decomposition cannot resolve columns on wildly different scales; Cholesky's method can.
-        stiffness = (loss.spread**2 / np.where(penalty.l2 > 0, penalty.l2, np.inf))[(loss.spread * penalty.l2) > 0]
+        stiffness = (loss.spread**2 / np.where(penalty.l2 > 0, penalty.l2, np.inf))[
+            (loss.spread * penalty.l2) > 0
+        ]
         graded = len(stiffness) > 0 and stiffness.max() > 1e7 * stiffness.min()
         sound = 0 if graded else int(np.append(path.kkt > tolerance, True).argmax())
         if sound == len(path):

@@ -117,4 +117,6 @@ def _total_margin(part: Restriction, rows: Ints) -> Floats:
         signs[:, rows] = loss.predictors * (loss.y[rows] == np.arange(loss.predictors)[:, None]) - 1
     else:
         signs[0, rows] = loss.family.escape(loss.y[rows])
-    return np.asarray(part.pack(signs.sum(axis=1)[None], part.design.dots(signs).reshape(1, -1)[:, part.slots])[0])
+    return np.asarray(
+        part.pack(signs.sum(axis=1)[None], part.design.dots(signs).reshape(1, -1)[:, part.slots])[0]
+    )

@@ -8,5 +8,14 @@ from solvers.families.power import Gamma, Gaussian, InverseGaussian, Poisson, Tw
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Gaussian, Binomial, Multinomial, Poisson, Gamma, Tweedie, InverseGaussian, NegativeBinomial)
+    for family in (
+        Gaussian,
+        Binomial,
+        Multinomial,
+        Poisson,
+        Gamma,
+        Tweedie,
+        InverseGaussian,
+        NegativeBinomial,
+    )
 }

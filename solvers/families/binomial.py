@@ -51,7 +51,9 @@ class Binomial(Family):
             message = f"The response has no label {quoted([event])}. Choose one of {quoted(names)}."
             raise Refusal(message, "family", "positive")
         at = names.index(event)
-        return Response(1.0 * (codes == at), replace(self, positive=classes[at]), (classes[1 - at], classes[at]))
+        return Response(
+            1.0 * (codes == at), replace(self, positive=classes[at]), (classes[1 - at], classes[at])
+        )
 
     def _read_proportions(self, y: Floats) -> Response:
         outside = (y < 0) | (y > 1)
@@ -59,13 +61,17 @@ class Binomial(Family):
             remedy = "The binomial family needs two labels, or proportions with the trials as weights."
             raise OutOfRange(outside, "outside the range 0 to 1", remedy)
         if self.positive is not None:
-            raise Refusal("The response holds proportions, which have no labels. Leave it out.", "family", "positive")
+            raise Refusal(
+                "The response holds proportions, which have no labels. Leave it out.", "family", "positive"
+            )
         return Response(y, self)
 
     def start(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
         share, rest = weights @ y, weights @ (1 - y)
         if not (share > 0 and rest > 0):
-            raise Refusal("The training rows hold only one class, so no model exists. Check the target.", "target")
+            raise Refusal(
+                "The training rows hold only one class, so no model exists. Check the target.", "target"
+            )
         eta = {"logit": logit, "probit": ndtri, "cloglog": lambda p: np.log(-np.log1p(-p))}[self.link](share)
         return np.array([eta - (0 if offset is None else weights @ offset)])
 

@@ -32,7 +32,9 @@ class Multinomial(Family):
 
     def start(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
         if offset is not None:
-            raise Refusal("One offset for all classes cancels out of a multinomial model. Leave it out.", "offset")
+            raise Refusal(
+                "One offset for all classes cancels out of a multinomial model. Leave it out.", "offset"
+            )
         shares = np.bincount(self.strata(y), weights)
         if not shares.all():
             raise Refusal("The training rows lack one of the classes. Merge rare classes.", "target")

@@ -32,4 +32,6 @@ class NegativeBinomial(NonNegative):
     def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
         theta = self.theta
         ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
-        return np.asarray(weights @ (ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)) - deviance / 2)
+        return np.asarray(
+            weights @ (ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)) - deviance / 2
+        )

@@ -45,7 +45,9 @@ class PositiveMean(Family):
                 "target",
             )
         if self.link_name != "log":
-            return np.array([mean ** EXPONENTS[self.link_name] - (0 if offset is None else min(offset.min(), 0))])
+            return np.array(
+                [mean ** EXPONENTS[self.link_name] - (0 if offset is None else min(offset.min(), 0))]
+            )
         if offset is None:
             return np.log([mean])
         return np.array([np.log(mean / (weights @ np.exp(offset - offset.max()))) - offset.max()])

@@ -64,7 +64,9 @@ class Gaussian(PositiveMean):
         return np.array([weights @ (y if offset is None else y - offset)])
 
     def information(self, eta: Floats) -> Curvature:
-        return (lambda k, other: np.ones(eta.shape[-1])) if self.is_least_squares else super().information(eta)
+        return (
+            (lambda k, other: np.ones(eta.shape[-1])) if self.is_least_squares else super().information(eta)
+        )
 
     def curvature(self, eta: Floats, y: Floats) -> Curvature:
         return self.information(eta)
@@ -142,7 +144,9 @@ class Gamma(Positive):
     def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
         total = weights.sum()
         shape = total / deviance
-        return np.asarray(total * (shape * np.log(shape) - gammaln(shape) - shape - 0.5) - weights @ np.log(y))
+        return np.asarray(
+            total * (shape * np.log(shape) - gammaln(shape) - shape - 0.5) - weights @ np.log(y)
+        )
 
 
 @dataclass(frozen=True)
@@ -161,4 +165,6 @@ class InverseGaussian(Positive):
 
     def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
         total = weights.sum()
-        return np.asarray(-0.5 * (total * (1 + np.log(2 * np.pi * deviance / total)) + 3 * weights @ np.log(y)))
+        return np.asarray(
+            -0.5 * (total * (1 + np.log(2 * np.pi * deviance / total)) + 3 * weights @ np.log(y))
+        )

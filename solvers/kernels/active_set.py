@@ -347,10 +347,30 @@ def _forward_four(factor: Floats, size: int) -> None:
         s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
         s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
         for t in range(i):
-            s00, s01, s02, s03 = s00 + r0[t] * y0[t], s01 + r0[t] * y1[t], s02 + r0[t] * y2[t], s03 + r0[t] * y3[t]
-            s10, s11, s12, s13 = s10 + r1[t] * y0[t], s11 + r1[t] * y1[t], s12 + r1[t] * y2[t], s13 + r1[t] * y3[t]
-            s20, s21, s22, s23 = s20 + r2[t] * y0[t], s21 + r2[t] * y1[t], s22 + r2[t] * y2[t], s23 + r2[t] * y3[t]
-            s30, s31, s32, s33 = s30 + r3[t] * y0[t], s31 + r3[t] * y1[t], s32 + r3[t] * y2[t], s33 + r3[t] * y3[t]
+            s00, s01, s02, s03 = (
+                s00 + r0[t] * y0[t],
+                s01 + r0[t] * y1[t],
+                s02 + r0[t] * y2[t],
+                s03 + r0[t] * y3[t],
+            )
+            s10, s11, s12, s13 = (
+                s10 + r1[t] * y0[t],
+                s11 + r1[t] * y1[t],
+                s12 + r1[t] * y2[t],
+                s13 + r1[t] * y3[t],
+            )
+            s20, s21, s22, s23 = (
+                s20 + r2[t] * y0[t],
+                s21 + r2[t] * y1[t],
+                s22 + r2[t] * y2[t],
+                s23 + r2[t] * y3[t],
+            )
+            s30, s31, s32, s33 = (
+                s30 + r3[t] * y0[t],
+                s31 + r3[t] * y1[t],
+                s32 + r3[t] * y2[t],
+                s33 + r3[t] * y3[t],
+            )
         sums = ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23), (s30, s31, s32, s33))
         for u in range(min(4, size - i)):
             a0, a1, a2, a3 = sums[u]
@@ -385,7 +405,14 @@ def _remove(position: int, active: ActiveSet) -> None:
 
 @kernel
 def violations(
-    pull: Floats, b: Floats, l1: Floats, l2: Floats, lower: Floats, upper: Floats, lambdas: Floats, out: Floats
+    pull: Floats,
+    b: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    lambdas: Floats,
+    out: Floats,
 ) -> None:
     """How steeply the objective falls along each coefficient, for each row of `b`."""
     for k in range(len(lambdas)):

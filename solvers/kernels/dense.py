@@ -130,10 +130,30 @@ def add_dots(
                 for i in range(high - low):
                     z0, z1 = _minus(x0[i], c0), _minus(x1[i], c1)
                     z2, z3 = _minus(x2[i], c2), _minus(x3[i], c3)
-                    s00, s01, s02, s03 = s00 + r0[i] * z0, s01 + r0[i] * z1, s02 + r0[i] * z2, s03 + r0[i] * z3
-                    s10, s11, s12, s13 = s10 + r1[i] * z0, s11 + r1[i] * z1, s12 + r1[i] * z2, s13 + r1[i] * z3
-                    s20, s21, s22, s23 = s20 + r2[i] * z0, s21 + r2[i] * z1, s22 + r2[i] * z2, s23 + r2[i] * z3
-                    s30, s31, s32, s33 = s30 + r3[i] * z0, s31 + r3[i] * z1, s32 + r3[i] * z2, s33 + r3[i] * z3
+                    s00, s01, s02, s03 = (
+                        s00 + r0[i] * z0,
+                        s01 + r0[i] * z1,
+                        s02 + r0[i] * z2,
+                        s03 + r0[i] * z3,
+                    )
+                    s10, s11, s12, s13 = (
+                        s10 + r1[i] * z0,
+                        s11 + r1[i] * z1,
+                        s12 + r1[i] * z2,
+                        s13 + r1[i] * z3,
+                    )
+                    s20, s21, s22, s23 = (
+                        s20 + r2[i] * z0,
+                        s21 + r2[i] * z1,
+                        s22 + r2[i] * z2,
+                        s23 + r2[i] * z3,
+                    )
+                    s30, s31, s32, s33 = (
+                        s30 + r3[i] * z0,
+                        s31 + r3[i] * z1,
+                        s32 + r3[i] * z2,
+                        s33 + r3[i] * z3,
+                    )
                 sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
                 for u in range(min(4, count - k)):
                     for v in range(min(4, m - j)):

@@ -35,7 +35,16 @@ def add_dots(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, o
     for i in range(len(rows)):
         for k in range(len(r)):
             lane[k] = r[k, i]
-        r0, r1, r2, r3, r4, r5, r6, r7 = lane[0], lane[1], lane[2], lane[3], lane[4], lane[5], lane[6], lane[7]
+        r0, r1, r2, r3, r4, r5, r6, r7 = (
+            lane[0],
+            lane[1],
+            lane[2],
+            lane[3],
+            lane[4],
+            lane[5],
+            lane[6],
+            lane[7],
+        )
         for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
             x, s = data[entry], flat[np.uint64(columns[entry] * LANES) :]
             s[0], s[1], s[2], s[3] = s[0] + x * r0, s[1] + x * r1, s[2] + x * r2, s[3] + x * r3
@@ -55,7 +64,9 @@ def add_pairs(starts: Ints, columns: Ints, data: Floats, rows: Ints, weights: Fl
 
 
 @kernel
-def moments(starts: Ints, columns: Ints, data: Floats, weights: Floats, means: Floats, variances: Floats) -> None:
+def moments(
+    starts: Ints, columns: Ints, data: Floats, weights: Floats, means: Floats, variances: Floats
+) -> None:
     """Weighted means and variances. A constant column gets exactly its value, and zero."""
     p = len(means)
     covered, low, high = np.zeros(p), np.full(p, np.inf), np.full(p, -np.inf)

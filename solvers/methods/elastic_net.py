@@ -56,7 +56,10 @@ class Net(PenaltyMethod):
             return None
         assert isinstance(loss, LeastSquares)
         # Without a row, the same lambda weighs differently against the rows that are left.
-        weights, stretch = problem.weights, np.ones(problem.n) if study.convention == "rss" else 1 - problem.weights
+        weights, stretch = (
+            problem.weights,
+            np.ones(problem.n) if study.convention == "rss" else 1 - problem.weights,
+        )
         if study.convention == "glmnet":
             lost = weights * (loss.y - loss.y_centre) ** 2 / (1 - weights * study.intercept)
             if not (lost < 0.999 * loss.y_spread**2).all():
@@ -65,7 +68,10 @@ class Net(PenaltyMethod):
         return ridge.leave_one_out(lambdas, stretch)
 
     def penalty_text(self, convention: Convention, least_squares: bool) -> str:
-        square = "b_j^2" + {"glmnet": " / (2 s_y)" if least_squares else " / 2", "mean": " / 2", "rss": ""}[convention]
+        square = (
+            "b_j^2"
+            + {"glmnet": " / (2 s_y)" if least_squares else " / 2", "mean": " / 2", "rss": ""}[convention]
+        )
         mixed = f"({self.rho:g} |b_j| + {1 - self.rho:g} {square})"
         return "lambda sum_j v_j " + {0.0: square, 1.0: "|b_j|"}.get(self.rho, mixed)
 
@@ -92,7 +98,9 @@ class ElasticNet(Net):
 
     name = "elastic_net"
 
-    l1_ratio: float = option(0.5, description="The lasso's share of the penalty: 1 is the lasso, 0 is ridge.", ge=0, le=1)
+    l1_ratio: float = option(
+        0.5, description="The lasso's share of the penalty: 1 is the lasso, 0 is ridge.", ge=0, le=1
+    )
 
     @property
     def rho(self) -> float:

@@ -37,4 +37,8 @@ class Ols(Method):
 
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
         ridge = problem.ridge
-        return ridge.leave_one_out(lambdas, np.ones(problem.n)) if ridge.decomposable and ridge.unbounded else None
+        return (
+            ridge.leave_one_out(lambdas, np.ones(problem.n))
+            if ridge.decomposable and ridge.unbounded
+            else None
+        )

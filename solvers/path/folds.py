@@ -44,7 +44,9 @@ class Folds(ABC):
     key_field: ClassVar[str | None] = None
 
     @abstractmethod
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         """Cut `n` rows, so that where it is free to, every fold gets its share of each stratum."""
 
 
@@ -56,7 +58,9 @@ class Random(Folds):
 
     count: int = option(10, description=COUNT, ge=2)
 
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         _require(self.count, n, "rows")
         deck = np.tile(np.arange(self.count, dtype=np.min_scalar_type(-self.count)), -(-n // self.count))[:n]
         if strata is None:
@@ -74,12 +78,18 @@ class Given(Folds):
     kind = "given"
     key_field = "ids"
 
-    ids: str | list[float | str | None] = option(description="A column name, or an array with a fold for each row.")
+    ids: str | list[float | str | None] = option(
+        description="A column name, or an array with a fold for each row."
+    )
 
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         ids, count = _ranks(key)
         if count < 2:
-            raise Refusal("The ids put every row in one fold. Cross-validation needs two folds or more.", "folds", "ids")
+            raise Refusal(
+                "The ids put every row in one fold. Cross-validation needs two folds or more.", "folds", "ids"
+            )
         return Partition(ids, count)
 
 
@@ -93,7 +103,9 @@ class Grouped(Folds):
     by: str = option(description="The column that names each row's group.")
     count: int = option(5, description=COUNT, ge=2)
 
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         groups, size = _ranks(key)
         _require(self.count, size, f"groups in {quoted([self.by])}")
         rarest = np.zeros(size) if strata is None else np.full(size, n)
@@ -118,7 +130,9 @@ class Forward(Folds):
     count: int = option(5, description=COUNT, ge=2)
     gap: int = option(0, description="How many distinct times before each held-out block go unused.", ge=0)
 
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         if isinstance(key, Labels) and not _sorts_by_time(key):
             raise Refusal(
                 f"Column {quoted([self.by])} holds text whose order in time is not clear. "
@@ -132,9 +146,13 @@ class Forward(Folds):
         blocks = np.arange(1, self.count + 1)
         starts = blocks * (size // (self.count + 1)) + np.minimum(blocks, size % (self.count + 1))
         if self.gap >= starts[0]:
-            message = f"A gap of {self.gap} leaves the first fold nothing to train on. Keep it below {starts[0]}."
+            message = (
+                f"A gap of {self.gap} leaves the first fold nothing to train on. Keep it below {starts[0]}."
+            )
             raise Refusal(message, "folds", "gap")
-        return Partition(np.searchsorted(starts, ranks, side="right") - 1, self.count, ranks, starts - self.gap)
+        return Partition(
+            np.searchsorted(starts, ranks, side="right") - 1, self.count, ranks, starts - self.gap
+        )
 
 
 @dataclass(frozen=True)
@@ -143,7 +161,9 @@ class LeaveOneOut(Folds):
 
     kind = "leave_one_out"
 
-    def split(self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator) -> Partition:
+    def split(
+        self, n: int, key: Column | None, strata: Ints | None, random: np.random.Generator
+    ) -> Partition:
         _require(2, n, "rows")
         return Partition(np.arange(n), n)
 
@@ -164,7 +184,11 @@ def _sorts_by_time(key: Labels) -> bool:
 
 def _require(needed: int, available: int, what: str) -> None:
     if needed > available:
-        raise Refusal(f"These folds need at least {needed} {what}, and there are {available}. Use fewer folds.", "folds")
+        raise Refusal(
+            f"These folds need at least {needed} {what}, and there are {available}. Use fewer folds.", "folds"
+        )
 
 
-FOLDS: dict[str, type[Folds]] = {folds.kind: folds for folds in (Random, Given, Grouped, Forward, LeaveOneOut)}
+FOLDS: dict[str, type[Folds]] = {
+    folds.kind: folds for folds in (Random, Given, Grouped, Forward, LeaveOneOut)
+}

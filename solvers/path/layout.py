@@ -26,7 +26,9 @@ class Layout:
     def learn(cls, sample: Sample, weights: Floats, penalized: bool) -> "Layout":
         study = sample.study
         free = {name for name, factor in study.penalty_factors.items() if factor == 0} if penalized else None
-        encoding = learn_encoding(sample.table, study.features, weights, intercept=study.intercept, unpenalized=free)
+        encoding = learn_encoding(
+            sample.table, study.features, weights, intercept=study.intercept, unpenalized=free
+        )
         return cls(sample, encoding, *encoding.design(sample.table))
 
     @lazy
@@ -46,7 +48,11 @@ class Layout:
         for span, name in self._spans("bounds"):
             low, high = self.sample.study.bounds[name]
             if low is not None and high is not None and low > high:
-                raise Refusal(f"The bounds of {quoted([name])} are the wrong way round. Give [low, high].", "bounds", name)
+                raise Refusal(
+                    f"The bounds of {quoted([name])} are the wrong way round. Give [low, high].",
+                    "bounds",
+                    name,
+                )
             lower[span], upper[span] = -np.inf if low is None else low, np.inf if high is None else high
         return lower, upper
 
@@ -69,5 +75,8 @@ class Layout:
 
     def _spans(self, field: str) -> list[tuple[slice, str]]:
         """Widest first, so that what is said of one level overrides what is said of its term."""
-        spans = [(self.encoding.columns_named(name, field, name), name) for name in getattr(self.sample.study, field)]
+        spans = [
+            (self.encoding.columns_named(name, field, name), name)
+            for name in getattr(self.sample.study, field)
+        ]
         return sorted(spans, key=lambda pair: pair[0].start - pair[0].stop)

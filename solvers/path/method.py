@@ -103,7 +103,10 @@ class Grid:
     def of(self, method: Method, problem: Problem) -> Floats:
         if not method.penalized:
             if self.lambdas is not None and np.any(self.lambdas):
-                raise Refusal(f"The {method.name} method has no penalty. Leave out lambdas, or choose another.", "lambdas")
+                raise Refusal(
+                    f"The {method.name} method has no penalty. Leave out lambdas, or choose another.",
+                    "lambdas",
+                )
             return np.zeros(1)
         if self.lambdas is not None:
             return np.sort(np.asarray(self.lambdas, np.float64))[::-1].copy()

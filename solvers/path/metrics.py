@@ -32,7 +32,9 @@ def row_errors(metric: Metric, family: Family, eta: Floats, y: Floats) -> Floats
             return family.deviance(eta, y)
         mean, classes = family.mean(eta), eta.shape[1]
         if metric == "mae":
-            return np.asarray(np.abs((y if classes == 1 else y == np.arange(classes)[:, None]) - mean).sum(axis=1))
+            return np.asarray(
+                np.abs((y if classes == 1 else y == np.arange(classes)[:, None]) - mean).sum(axis=1)
+            )
         return np.abs(y - (mean[:, 0] > 0.5)) if classes == 1 else 1.0 * (mean.argmax(axis=1) != y)
 
 

@@ -113,7 +113,11 @@ class Problem:
         if not sample.family.is_least_squares:
             return Likelihood(*shared, sample.family, np.array(sample.y), self.weights, sample.offset)
         mean, variance = (float(statistic[-1]) for statistic in self._statistics)
-        response = (self.layout.y, mean * intercept, float(np.hypot(np.sqrt(variance), mean * (not intercept))))
+        response = (
+            self.layout.y,
+            mean * intercept,
+            float(np.hypot(np.sqrt(variance), mean * (not intercept))),
+        )
         if not self.by_moments:
             weights = self.weights
             return LeastSquares(*shared, *response, lambda: weights)
@@ -187,7 +191,9 @@ class Problem:
             names = quoted([self.names[j] for j in constant])
             notices.append(Notice("constant_column", f"Constant, so given coefficient 0: {names}."))
         if self.sample.study.intercept and self.loss.null.deviance[0] == 0:
-            notices.append(Notice("constant_response", "The response is constant, so the model is its intercept."))
+            notices.append(
+                Notice("constant_response", "The response is constant, so the model is its intercept.")
+            )
         return notices
 
     @lazy
@@ -198,7 +204,10 @@ class Problem:
             means, variances = self._moments[1:] if self.by_moments else design.moments(self.weights)
         for j in np.flatnonzero(~(variances < 1e200) | ((variances > 0) & (variances < 1e-200)))[:1]:
             title = f"Column {quoted([self.names[j]])}" if j < self.p else "The response"
-            raise Refusal(f"{title} varies by over 1e100 or under 1e-100, past what is safe to square. Rescale it.", "data")
+            raise Refusal(
+                f"{title} varies by over 1e100 or under 1e-100, past what is safe to square. Rescale it.",
+                "data",
+            )
         return means, variances
 
     @lazy
@@ -206,7 +215,9 @@ class Problem:
         moments = self.known_moments or self._measure(self.layout.shift)
         means, variances = moments.means, moments.variances
         if len(doubtful := moments.doubtful):
-            means[doubtful], variances[doubtful] = self.layout.with_response.select(doubtful).moments(self.weights)
+            means[doubtful], variances[doubtful] = self.layout.with_response.select(doubtful).moments(
+                self.weights
+            )
             if variances[doubtful].any() or not self.sample.study.intercept:
                 moments = self._measure(means)
                 means, variances = moments.means, np.where(variances == 0, 0.0, moments.variances)

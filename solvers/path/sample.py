@@ -62,16 +62,32 @@ class Sample:
         if rows is not None:
             table, roles = table.take(rows, sources), {role: column[rows] for role, column in roles.items()}
 
-        amounts = {role: numbers(roles[role], _title(study, role), role) for role in roles.keys() - {"target", "folds"}}
+        amounts = {
+            role: numbers(roles[role], _title(study, role), role)
+            for role in roles.keys() - {"target", "folds"}
+        }
         try:
             response = study.family.read(roles["target"])
         except OutOfRange as fault:
             where = row_of(fault.row, rows)
-            raise Refusal(f"{_title(study, 'target')} is {fault.what} in {where}. {fault.remedy}", "target") from None
+            raise Refusal(
+                f"{_title(study, 'target')} is {fault.what} in {where}. {fault.remedy}", "target"
+            ) from None
         weights = amounts.get("weights", np.broadcast_to(1.0, table.n_rows))
         offset = total_offset(amounts.get("offset"), amounts.get("exposure"), rows)
         release(response.y)
-        return cls(study, table, response.family, response.y, response.classes, weights, offset, roles.get("folds"), rows, counts)
+        return cls(
+            study,
+            table,
+            response.family,
+            response.y,
+            response.classes,
+            weights,
+            offset,
+            roles.get("folds"),
+            rows,
+            counts,
+        )
 
     @property
     def n(self) -> int:
@@ -98,7 +114,9 @@ class Sample:
         if counts.dropped:
             notices.append(Notice("rows_dropped", f"Rows dropped for missing values: {counts.dropped}."))
         if counts.imputed:
-            filled = f"Missing values imputed: {sum(counts.imputed.values())}, in {quoted(list(counts.imputed))}."
+            filled = (
+                f"Missing values imputed: {sum(counts.imputed.values())}, in {quoted(list(counts.imputed))}."
+            )
             notices.append(Notice("values_imputed", filled))
         return notices
 
@@ -108,7 +126,9 @@ def _title(study: Study, role: str) -> str:
     return f"The {role} array" if name is None else f"The {role} column {quoted([name])}"
 
 
-def _usable_rows(study: Study, roles: dict[str, Column], incomplete: frozenset[str]) -> tuple[Ints | None, RowCounts]:
+def _usable_rows(
+    study: Study, roles: dict[str, Column], incomplete: frozenset[str]
+) -> tuple[Ints | None, RowCounts]:
     """Rows of zero weight count for nothing. Of the others, those with gaps go as `missing` says."""
     n = study.table.n_rows
     weighty: Mask = np.ones(n, bool)
@@ -116,7 +136,9 @@ def _usable_rows(study: Study, roles: dict[str, Column], incomplete: frozenset[s
         weights = numbers(study.weights, _title(study, "weights"), "weights")
         if (weights < 0).any():
             where = row_of(weights < 0)
-            raise Refusal(f"{_title(study, 'weights')} is negative in {where}. Weights must be zero or more.", "weights")
+            raise Refusal(
+                f"{_title(study, 'weights')} is negative in {where}. Weights must be zero or more.", "weights"
+            )
         weighty = weights != 0
     kept = weighty.copy()
 
@@ -138,6 +160,12 @@ def _usable_rows(study: Study, roles: dict[str, Column], incomplete: frozenset[s
     imputed = {name: count for name in gappy if (count := int((is_missing(study.table[name]) & kept).sum()))}
     used, weightless = int(np.count_nonzero(kept)), n - int(np.count_nonzero(weighty))
     if not used:
-        cause = "All weights are zero" if weightless == n else f"Every row has a missing value (see {quoted(gappy or list(roles))})"
+        cause = (
+            "All weights are zero"
+            if weightless == n
+            else f"Every row has a missing value (see {quoted(gappy or list(roles))})"
+        )
         raise Refusal(f"{cause}, so no rows are left to fit.", "weights" if weightless == n else "data")
-    return None if used == n else np.flatnonzero(kept), RowCounts(used, n - used - weightless, weightless, imputed)
+    return None if used == n else np.flatnonzero(kept), RowCounts(
+        used, n - used - weightless, weightless, imputed
+    )

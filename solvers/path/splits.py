@@ -38,7 +38,9 @@ class Splits:
         relearns = bool(layout.encoding.fills) or any(term.learned_in_folds for term in learners)
         sums = None
         if whole.by_moments and not relearns and partition.ranks is None:
-            small = count <= 100 and count * whole.p**2 <= max(sample.n * layout.design.entries_per_row / 4, 1e6)
+            small = count <= 100 and count * whole.p**2 <= max(
+                sample.n * layout.design.entries_per_row / 4, 1e6
+            )
             with np.errstate(all="ignore"):
                 groups = (partition.ids, count) if small else (None, 1)
                 parts = sums_by_fold(layout.shifted(layout.shift), sample.weights, *groups)
@@ -66,7 +68,9 @@ class Splits:
         if self.sums is not None:
             return Problem(layout, n, training, total.without(self.sums[fold]))
         rows = self.partition.held_out(fold)
-        return Problem(layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows])))
+        return Problem(
+            layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows]))
+        )
 
     def score(self, fold: int, problem: Problem, path: Path, metric: Metric) -> Floats:
         """How well the fold's path predicts its held-out rows."""
@@ -74,7 +78,9 @@ class Splits:
             return errors
         sample, held_out, total = problem.sample, self.partition.held_out(fold), np.zeros(len(path))
         # A ranking needs all its rows at once, so it takes fewer lambdas instead.
-        width = len(held_out) if metric == "auc" else max(problem.design.chunk_rows // problem.predictors, 256)
+        width = (
+            len(held_out) if metric == "auc" else max(problem.design.chunk_rows // problem.predictors, 256)
+        )
         for part in chunks(slice(0, len(held_out)), width):
             rows = held_out[part]
             y, weights = sample.y[rows], sample.weights[rows]

@@ -70,7 +70,9 @@ class _Progress:
     last: dict[int, Path] = field(default_factory=dict)
 
 
-def validate(splits: Splits, candidates: Sequence[Method], grid: Grid, metric: Metric, tolerance: float) -> Validation:
+def validate(
+    splits: Splits, candidates: Sequence[Method], grid: Grid, metric: Metric, tolerance: float
+) -> Validation:
     require_metric(metric, splits.whole.sample.family)
     run = _Run(splits, metric, tolerance)
     everyone = pending = [_Progress(method, grid.of(method, splits.whole)) for method in candidates]
@@ -80,7 +82,9 @@ def validate(splits: Splits, candidates: Sequence[Method], grid: Grid, metric: M
             break
     curves = [run.curve(progress) for progress in everyone]
     if not any(np.isfinite(curve.badness).any() for curve in curves):
-        raise Refusal(f"No lambda has a finite held-out {metric}. Look for extreme values in the data.", "data")
+        raise Refusal(
+            f"No lambda has a finite held-out {metric}. Look for extreme values in the data.", "data"
+        )
     weights = run.weights
     null_score = float(weights[weights > 0] @ run.null_scores[weights > 0] / weights.sum())
     return Validation(curves, null_score, dict(sorted(run.failures.items())), run.unconverged, run.notices())
@@ -104,16 +108,22 @@ class _Run:
         slow = []
         for progress in pending:
             scores = self._shortcut(progress)
-            progress.scores.append(np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores)
+            progress.scores.append(
+                np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
+            )
             slow += [progress] * (scores is None)
         whole = self.splits.whole
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
         rows = whole.p if whole.by_moments else whole.n
         work = 100.0 * rows * whole.p * len(pending[0].ahead)
-        parallel_map(lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work / 8)
+        parallel_map(
+            lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work / 8
+        )
         if self.count - len(self.failures) < 2:
             first = min(self.failures)
-            raise Refusal(f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds")
+            raise Refusal(
+                f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds"
+            )
 
     def _solve(self, fold: int, pending: list[_Progress]) -> None:
         try:
@@ -121,7 +131,9 @@ class _Run:
             if fold != WHOLE and np.isnan(self.null_scores[fold]):
                 self.null_scores[fold] = self.splits.score(fold, problem, problem.loss.null, self.metric)[0]
                 if self.metric == "auc" and np.isnan(self.null_scores[fold]):
-                    raise Refusal("Its held-out rows are all of one class, so they have no AUC. Use fewer folds.")
+                    raise Refusal(
+                        "Its held-out rows are all of one class, so they have no AUC. Use fewer folds."
+                    )
             for progress in pending:
                 path = progress.method.path(problem, progress.ahead, self.tolerance, progress.last.get(fold))
                 progress.last[fold] = path[[-1]].trimmed()
@@ -145,20 +157,26 @@ class _Run:
             return None
         centred = splits.whole.layout.y - splits.whole.loss.null.intercepts[0, 0]
         null = centred / (1 - splits.whole.weights * sample.study.intercept)
-        errors = row_errors(self.metric, sample.family, np.vstack([null, residuals])[:, None], np.zeros(sample.n))
+        errors = row_errors(
+            self.metric, sample.family, np.vstack([null, residuals])[:, None], np.zeros(sample.n)
+        )
         by_fold = errors.T[np.argsort(splits.partition.ids)]
         self.null_scores = by_fold[:, 0]
         return by_fold[:, 1:]
 
     def curve(self, progress: _Progress) -> Curve:
-        return Curve.of(progress.method, join(progress.paths), np.hstack(progress.scores), self.weights, self.metric)
+        return Curve.of(
+            progress.method, join(progress.paths), np.hstack(progress.scores), self.weights, self.metric
+        )
 
     def extend(self, progress: _Progress) -> bool:
         """Queue smaller lambdas if the best is the smallest so far, and the last ones still gained."""
         curve, lambdas = self.curve(progress), progress.paths[0].lambdas
         if len(lambdas) < 2 or curve.best < len(curve.mean) - 1:
             return False
-        gain = curve.badness[-len(progress.ahead) - 1] - curve.badness[-1] if len(progress.paths) > 1 else np.inf
+        gain = (
+            curve.badness[-len(progress.ahead) - 1] - curve.badness[-1] if len(progress.paths) > 1 else np.inf
+        )
         steps = np.arange(1, max(len(lambdas) // 4, 2) + 1)
         progress.ahead = progress.ahead[-1] * (lambdas[1] / lambdas[0]) ** steps
         return bool(gain > NEGLIGIBLE * curve.se[-1])

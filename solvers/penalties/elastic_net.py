@@ -40,7 +40,9 @@ class ElasticNetPenalty(Penalty):
         return np.divide(outward, resistance, out=np.where(outward > 0, np.inf, 0.0), where=resistance > 0)
 
     def select(self, indices: Ints) -> "ElasticNetPenalty":
-        return ElasticNetPenalty(self.unit, *(part[indices] for part in (self.lower, self.upper, self.l1, self.l2)))
+        return ElasticNetPenalty(
+            self.unit, *(part[indices] for part in (self.lower, self.upper, self.l1, self.l2))
+        )
 
     def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
         return ActiveSetSolver(self, gram, start)

@@ -59,7 +59,9 @@ def cross_validate(
     validation = validate(splits, candidates, grid, metric, tolerance or PATH_TOLERANCE)
     curve = validation.best
     chosen = curve.path[[curve.best if rule == "min" else curve.within_one_se]]
-    fit = fit_at(problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit)
+    fit = fit_at(
+        problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit
+    )
     ids = splits.partition.ids
     if sample.rows is not None:
         ids = np.full(study.table.n_rows, -1, ids.dtype)
@@ -67,7 +69,9 @@ def cross_validate(
     fit = replace(fit, notices=notices + fit.notices)
     told = fit.notices + validation.notices + convergence_notices(curve.path, tolerance or PATH_TOLERANCE)
     told += _curve_notices(curve, grid)
-    return CrossValidation(validation, curve, count_selected(problem, curve.path), ids, splits.partition.count, fit, told)
+    return CrossValidation(
+        validation, curve, count_selected(problem, curve.path), ids, splits.partition.count, fit, told
+    )
 
 
 def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
@@ -76,5 +80,7 @@ def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
         advice = "next to no penalty predicts best" if grid.extendable else "a smaller one may be better"
         notices.append(Notice("minimum_at_edge", f"The best score is at the smallest lambda: {advice}."))
     if unscored := int(np.isinf(curve.badness).sum()):
-        notices.append(Notice("score_not_finite", f"{unscored} lambdas have no finite score, and cannot be chosen."))
+        notices.append(
+            Notice("score_not_finite", f"{unscored} lambdas have no finite score, and cannot be chosen.")
+        )
     return notices

@@ -53,7 +53,9 @@ def fit(
 ) -> Fit:
     if not method.penalized and (lambda_ or budget is not None):
         field = "lambda" if lambda_ else "budget"
-        raise Refusal(f"The {method.name} method has no penalty. Leave out {field}, or choose another method.", field)
+        raise Refusal(
+            f"The {method.name} method has no penalty. Leave out {field}, or choose another method.", field
+        )
     if method.penalized and (lambda_ is None) == (budget is None):
         raise Refusal("Give either a lambda or a budget. To have lambda chosen, use /v1/cv.", "lambda")
     tolerance = tolerance or FIT_TOLERANCE
@@ -67,12 +69,20 @@ def fit(
 
 
 def fit_at(
-    problem: Problem, method: Method, lambda_: float, tolerance: float, start: Path | None = None, *, refit: bool = False
+    problem: Problem,
+    method: Method,
+    lambda_: float,
+    tolerance: float,
+    start: Path | None = None,
+    *,
+    refit: bool = False,
 ) -> Fit:
     if lambda_ == 0 or not problem.factors.any():
         result = replace(plain_fit(problem, np.arange(problem.p), tolerance), method=method, lambda_=lambda_)
         return replace(result, refit=result) if refit else result
-    return describe(problem, method, method.path(problem, np.array([lambda_]), tolerance, start), tolerance, refit)
+    return describe(
+        problem, method, method.path(problem, np.array([lambda_]), tolerance, start), tolerance, refit
+    )
 
 
 def describe(problem: Problem, method: Method, point: Path, tolerance: float, refit: bool = False) -> Fit:
@@ -85,7 +95,9 @@ def describe(problem: Problem, method: Method, point: Path, tolerance: float, re
     except Refusal as refusal:
         raise type(refusal)(f"The selected features cannot be refitted. {refusal.message}", "refit") from None
     caveat = "These p-values ignore that the features were selected on the same data, so they are too small."
-    return replace(result, refit=replace(again, notices=[*again.notices, Notice("selection_ignored", caveat)]))
+    return replace(
+        result, refit=replace(again, notices=[*again.notices, Notice("selection_ignored", caveat)])
+    )
 
 
 def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
@@ -96,7 +108,9 @@ def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
     point = _centred_over_classes(problem, point)
     result = _fit_of(problem, Ols(), point, df, tolerance)
     if any((point.values[0] == bound[point.support]).any() for bound in problem.bounds):
-        notice = Notice("bound_active", "A coefficient is at its bound, where standard errors do not hold: no summary.")
+        notice = Notice(
+            "bound_active", "A coefficient is at its bound, where standard errors do not hold: no summary."
+        )
         return replace(result, notices=[*result.notices, notice])
     return replace(result, summary=summarize(problem, point, columns, root, result.quality))
 

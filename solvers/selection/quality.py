@@ -26,10 +26,14 @@ class Quality:
         sample = problem.sample
         parameters = df + intercept_count(problem) + sample.family.estimates_dispersion
         with np.errstate(all="ignore"):
-            misfit = -2 * sample.family.log_likelihood(sample.y, sample.weights, path.deviance * problem.total_weight)
+            misfit = -2 * sample.family.log_likelihood(
+                sample.y, sample.weights, path.deviance * problem.total_weight
+            )
             explained = 1 - path.deviance / problem.loss.null.deviance
         criteria = misfit + 2 * parameters, misfit + np.log(problem.n) * parameters
-        explained, aic, bic = (np.where(np.isfinite(value), value, np.nan) for value in (explained, *criteria))
+        explained, aic, bic = (
+            np.where(np.isfinite(value), value, np.nan) for value in (explained, *criteria)
+        )
         return cls(count_selected(problem, path), df, path.deviance, explained, aic, bic)
 
 
@@ -50,7 +54,9 @@ def convergence_notices(path: Path, tolerance: float) -> list[Notice]:
     missed = np.flatnonzero(~(path.kkt <= tolerance))
     if not len(missed):
         return []
-    where = f"lambda {path.lambdas[missed[0]]:.6g}" + (f" and {len(missed) - 1} more" if len(missed) > 1 else "")
+    where = f"lambda {path.lambdas[missed[0]]:.6g}" + (
+        f" and {len(missed) - 1} more" if len(missed) > 1 else ""
+    )
     message = (
         f"The solver did not converge at {where}: kkt is up to {path.kkt[missed].max():.2g}, against a "
         f"tolerance of {tolerance:g}. The best solution found is returned. A larger lambda is easier to solve."

@@ -68,14 +68,18 @@ def summarize(problem: Problem, point: Path, columns: Ints, root: Floats, qualit
     variances = covariance.diagonal()[: estimates.size].reshape(count, -1) / problem.scales[columns] ** 2
     names = [problem.names[j] for j in columns]
     if loss.intercept:
-        loadings = np.hstack([np.kron(np.eye(count), -(problem.centre / problem.scales)[columns]), np.eye(count)])
+        loadings = np.hstack(
+            [np.kron(np.eye(count), -(problem.centre / problem.scales)[columns]), np.eye(count)]
+        )
         variances = np.column_stack([((loadings @ covariance) * loadings).sum(axis=1), variances])
         estimates, names = np.column_stack([intercepts[0], estimates]), ["(Intercept)", *names]
     errors = np.sqrt(variances * dispersion / weight)
     statistics = estimates / errors
     p_values = 2 * (stdtr(df, -np.abs(statistics)) if estimated else ndtr(-np.abs(statistics)))
     criteria = float(quality.aic[0]), float(quality.bic[0])
-    return Summary(names, errors, statistics, p_values, df, dispersion, deviance, null_deviance, *criteria, extras)
+    return Summary(
+        names, errors, statistics, p_values, df, dispersion, deviance, null_deviance, *criteria, extras
+    )
 
 
 def _covariance(loss: Likelihood, point: Path) -> tuple[Floats, float]:

@@ -49,7 +49,9 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     problem = Problem.of(Sample.of(study), method.penalized)
     notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
     if not method.penalized:
-        path = solve_plain(problem.loss, identified(problem, np.arange(problem.p)), *problem.bounds, tolerance)[0]
+        path = solve_plain(
+            problem.loss, identified(problem, np.arange(problem.p)), *problem.bounds, tolerance
+        )[0]
     else:
         path = method.path(problem, lambdas, tolerance)
         if lambdas[-1] == 0:
@@ -88,7 +90,9 @@ def unshrunk_norm(problem: Problem, norm: int, near: Path) -> float:
     if needs_screening(len(columns) * problem.predictors, problem.n * problem.predictors):
         return np.nan
     try:
-        point = solve_plain(loss, columns, *problem.bounds, 1e-6, _without_first_levels(problem, near, columns))[0]
+        point = solve_plain(
+            loss, columns, *problem.bounds, 1e-6, _without_first_levels(problem, near, columns)
+        )[0]
     except Refusal:
         return np.nan
     b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)
