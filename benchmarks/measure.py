@@ -61,7 +61,7 @@ class MemoryWatch:
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        self.idle = _status(pid, "VmRSS")
+        self.idle, self.idle_heap = _status(pid, "VmRSS"), _status(pid, "RssAnon")
         self.reset()
 
     def reset(self) -> None:
@@ -69,9 +69,9 @@ class MemoryWatch:
         Path(f"/proc/{self.pid}/clear_refs").write_text("5")
 
     def sample(self) -> None:
-        """Count forked workers too, which start with their parent's pages."""
+        """Count forked workers too, which start with their parent's heap."""
         children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        growth = sum(max(_status(int(pid), "VmRSS") - self.idle, 0) for pid in [self.pid, *children])
+        growth = sum(max(_status(int(pid), "RssAnon") - self.idle_heap, 0) for pid in [self.pid, *children])
         self.sampled = max(self.sampled, growth)
 
     def peak(self) -> int:

@@ -6,6 +6,7 @@ A tool with no `cv` of its own gets one from its `path`. One that sets `CATEGORI
 import importlib
 import json
 import multiprocessing
+import os
 import sys
 import time
 import warnings
@@ -20,16 +21,17 @@ from scipy import special
 from benchmarks.optimality import response, variance_power
 from benchmarks.problem import Problem, Solution
 
+CPUS = os.sched_getaffinity(0)  # read before importing adelie, which pins its process to one
 _inherited: tuple[Callable[[Problem], Solution], Problem]  # forked workers get the data without a copy
 
 
-def cross_validate(path: Callable[[Problem], Solution], cores: int, problem: Problem) -> Solution:
-    """The model at `lambda_1se`, with the folds and the full fit spread over `cores` processes."""
+def cross_validate(path: Callable[[Problem], Solution], problem: Problem) -> Solution:
+    """The model at `lambda_1se`, with the folds and the full fit spread over a process a core."""
     global _inherited
     _inherited = path, problem
     assert problem.folds is not None
     folds = np.unique(problem.folds)
-    with multiprocessing.get_context("fork").Pool(cores) as pool:
+    with multiprocessing.get_context("fork").Pool(len(CPUS), os.sched_setaffinity, (0, CPUS)) as pool:
         pending = pool.apply_async(_full_fit)
         scores, full = np.array(pool.map(_fold_scores, folds, chunksize=1)), pending.get()
     shares = np.array([problem.shares[problem.folds == fold].sum() for fold in folds])
@@ -79,7 +81,7 @@ def main() -> None:
     solve = partial(getattr(tool, "path" if borrowed else job["task"]), **job["options"])
     solve(replace(problem, lambdas=problem.lambdas[:3]))
     if borrowed:
-        solve = partial(cross_validate, solve, job["cores"])
+        solve = partial(cross_validate, solve)
     print("ready", file=replies, flush=True)
     for _ in sys.stdin:
         start = time.perf_counter()

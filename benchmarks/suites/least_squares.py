@@ -26,12 +26,13 @@ CASES: list[Comparison] = []
 for shape, (n, p, correlation, goals) in SHAPES.items():
     name, plain = f"{shape} {n}x{p}", partial(synthetic, n, p, correlation)
     peers, lasso_peers = (WIDE, WIDE) if n < p else (NARROW, NARROW_LASSO)
-    boxed_peers = [peer for peer in reversed(peers) if peer is not SCIKIT_LEARN]
+    boxed_peers = [peer for peer in peers if peer is not SCIKIT_LEARN]
+    ridge_peers = (RIDGE, GLMNET if n < p else GLMNET_GRAM, ADELIE)  # adelie's Gram solver fails on ridge
     autocorrelated = partial(synthetic, n, p, 0.9, autocorrelated=True)
     CASES += [
         *path_and_cv(f"{name} lasso", plain, lasso_peers, goals),
         *path_and_cv(f"{name} autocorrelated", autocorrelated, lasso_peers, goals),
-        *path_and_cv(f"{name} ridge", partial(plain, method={"name": "ridge"}), (RIDGE, *boxed_peers)),
+        *path_and_cv(f"{name} ridge", partial(plain, method={"name": "ridge"}), ridge_peers),
         *path_and_cv(f"{name} elastic net", partial(plain, method={"name": "elastic_net"}), peers),
         *path_and_cv(f"{name} weights", partial(plain, weighted=True), lasso_peers),
         *path_and_cv(f"{name} non-negative", partial(plain, bounds=(0, inf)), peers),
