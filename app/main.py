@@ -1,24 +1,55 @@
 """The application factory."""
 
+import gc
+import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.errors import answer_with_problems
-from app.routes import datasets, health
+from app.routes import computing, datasets, health, models
+from app.routes.openapi import PROBLEMS, complete_openapi
+from app.services.context import Context
 from app.settings import Settings
 from app.storage.datasets import Datasets
+from app.storage.models import Models
 from app.storage.store import Store
+from solvers.warm_up import warm_up
+
+DESCRIPTION = """
+Shrinkage regression: ridge, lasso, elastic net and their descendants, for least squares and generalized
+linear models. Every solution comes with `kkt`, a certificate of how near the optimum it is.
+
+To try it, open **POST /v1/cv** and press **Execute**.
+"""
+
+SWAGGER_UI = {
+    "validatorUrl": None,  # The default sends the document's address to swagger.io.
+    "tryItOutEnabled": True,
+    "displayRequestDuration": True,
+}
+
+
+def prepare() -> None:
+    try:
+        warm_up()
+    except Exception:
+        logging.getLogger(__name__).exception("The kernels failed to load.")
+        raise
+    gc.freeze()  # What is loaded by now lives for ever, and would make each full collection slow.
 
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    # The solvers split work over the cores themselves, and BLAS's own threads would fight theirs.
+    threadpool_limits(1, "blas")
     with ThreadPoolExecutor(app.state.settings.workers, "request") as app.state.pool:
-        app.state.warming = app.state.pool.submit(lambda: None)
+        app.state.warming = app.state.pool.submit(prepare)
         yield
 
 
@@ -26,13 +57,19 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app = FastAPIOffline(
         title="shrinkd",
         version=__version__,
+        description=DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        swagger_ui_parameters=SWAGGER_UI,
+        generate_unique_id_function=lambda route: route.name,
     )
     app.state.settings = settings or Settings()
-    app.state.datasets = Datasets(Store(app.state.settings.store))
-    answer_with_problems(app)
-    app.include_router(datasets.router)
+    store = Store(app.state.settings.store)
+    app.state.datasets = Datasets(store)
+    app.state.context = Context(app.state.datasets, Models(store))
+    for router in (computing.router, models.router, datasets.router):
+        app.include_router(router, responses=PROBLEMS)
     app.include_router(health.router)
+    answer_with_problems(app)
+    complete_openapi(app)
     return app

@@ -51,11 +51,11 @@ def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
     table = read_matrix(fields["X"], fields.get("feature_names", b"null"))
     if "y" not in fields or memoryview(fields["y"]) == b"null":
         return Source(table)
-    y = read_column(fields["y"], "data", "y")
+    y, is_boolean = read_array(fields["y"], "y", "data", "y")
     if len(y) != table.n_rows:
         message = f"`y` has {len(y)} values, but `X` has {table.n_rows} rows. Give one value a row."
         raise Refusal(message, "data", "y")
-    return Source(table, y)
+    return Source(table, y, y_is_boolean=is_boolean)
 
 
 def _columns(raw: msgspec.Raw) -> Source:

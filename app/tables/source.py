@@ -35,6 +35,7 @@ class Source:
     table: Table
     y: Column | None = None
     kinds: Mapping[str, Kind] = field(default_factory=dict)
+    y_is_boolean: bool = False
 
     def default_features(self, used: Collection[str]) -> list[str]:
         """Every column with no other role, provided that each is fit to be a feature."""

@@ -1,0 +1,23 @@
+"""The routes that compute. A new one is a line here, a request, a service, an answer and examples."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from app.routes.operation import Operation
+from app.schemas.answers import CvAnswer, FitAnswer, PathAnswer
+from app.schemas.model import PredictAnswer, PredictRequest
+from app.schemas.requests import CvRequest, FitRequest, PathRequest
+from app.services.fitting import run_cv, run_fit, run_path
+from app.services.models import run_predict
+
+OPERATIONS: list[Operation[Any]] = [
+    Operation("cv", "Fitting", "Choose lambda by cross-validation", CvRequest, run_cv, CvAnswer),
+    Operation("fit", "Fitting", "Fit one model", FitRequest, run_fit, FitAnswer),
+    Operation("path", "Fitting", "Trace the regularization path", PathRequest, run_path, PathAnswer),
+    Operation("predict", "Models", "Predict with a model", PredictRequest, run_predict, PredictAnswer),
+]
+
+router = APIRouter()
+for operation in OPERATIONS:
+    operation.add_to(router)

@@ -1,0 +1,53 @@
+"""The OpenAPI document, completed with the schemas of routes that read and write their own JSON."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from app.errors import MEDIA_TYPE
+from app.schemas.base import Schema
+from app.schemas.problem import Problem
+
+_REFERENCE = "#/components/schemas/{model}"
+_referred: dict[type[Schema], None] = {}
+
+
+def content(schema: type[Schema], media_type: str = "application/json", **extra: Any) -> dict[str, Any]:
+    """An OpenAPI `content` object. The document will hold the schema that it refers to."""
+    _referred[schema] = None
+    return {media_type: {"schema": {"$ref": _REFERENCE.format(model=schema.__name__)}, **extra}}
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "422 for a request that cannot be answered, 404 for an unknown id, 413 past a limit.",
+        "content": content(Problem, MEDIA_TYPE),
+    }
+}
+
+
+class _Untitled(GenerateJsonSchema):
+    """A field's title would only repeat its name."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def complete_openapi(app: FastAPI) -> None:
+    generate = app.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        _, found = models_json_schema(
+            [(schema, "validation") for schema in _referred],
+            ref_template=_REFERENCE,
+            schema_generator=_Untitled,
+        )
+        components = document["components"]
+        components["schemas"] = dict(sorted((components["schemas"] | found["$defs"]).items()))
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

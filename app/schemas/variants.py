@@ -1,0 +1,127 @@
+"""Schemas built from the solvers' dataclasses, so that an option is declared only where it is used."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from itertools import product
+from math import prod
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from pydantic import Field, PlainValidator, Strict, create_model
+
+from app.schemas.base import Schema, fault, unknown
+
+MOST_CANDIDATES = 200
+
+_BOUNDS = ("ge", "gt", "le", "lt")
+
+
+def one_of(
+    registry: Mapping[str, type], tag: str, noun: str, *, by_name: bool = True, by_count: type | None = None
+) -> Any:
+    """The type of a field that picks a class by `tag` and sets its options. It validates to an instance.
+
+    With `by_name`, a bare name stands for that class; a bare number is the `count` of `by_count`.
+    """
+    schemas = {name: _schema(cls, tag, noun, False) for name, cls in registry.items()}
+
+    def build(value: Any) -> Any:
+        if by_count and type(value) in (int, float):
+            value = {tag: getattr(by_count, tag), "count": value}
+        name, options = _choose(value, schemas, tag, noun, by_name)
+        return registry[name](**options)
+
+    shapes = _union(schemas, by_name)
+    return Annotated[Any, PlainValidator(build, json_schema_input_type=int | shapes if by_count else shapes)]
+
+
+def candidates_of(registry: Mapping[str, type], tag: str, noun: str) -> Any:
+    """Like `one_of`, but a numeric option may be a list. It validates to an instance a combination."""
+    schemas = {name: _schema(cls, tag, noun, True) for name, cls in registry.items()}
+
+    def build(value: Any) -> list[Any]:
+        name, options = _choose(value, schemas, tag, noun, True)
+        lists = {key: options[key] for key in _numeric(registry[name]) if isinstance(options[key], list)}
+        if prod(map(len, lists.values())) > MOST_CANDIDATES:
+            raise fault(f"At most {MOST_CANDIDATES} combinations of options are tuned. Shorten the lists.")
+        combinations = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+        return [registry[name](**options | combination) for combination in combinations]
+
+    return Annotated[Any, PlainValidator(build, json_schema_input_type=_union(schemas, True))]
+
+
+def written(instance: Any, tag: str) -> dict[str, Any]:
+    """What `one_of` reads this instance from."""
+    options = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    return {tag: getattr(instance, tag), **options}
+
+
+def _choose(
+    value: Any, schemas: Mapping[str, type[Schema]], tag: str, noun: str, by_name: bool
+) -> tuple[str, dict[str, Any]]:
+    fields = {tag: value} if by_name and isinstance(value, str) else value
+    if not isinstance(fields, dict):
+        raise fault(f"Expected {'a name, or ' * by_name}an object with `{tag}` and options.")
+    # A class with an option of its own name, like the term `interaction`, needs no tag.
+    name = fields.get(tag, next((key for key in fields if key in schemas), None))
+    if not isinstance(name, str):
+        raise fault(f"`{tag}` must name the {noun}: one of {', '.join(schemas)}.", tag)
+    if name not in schemas:
+        raise fault(unknown(noun, name, schemas), *([tag] if fields is value else []))
+    options = dict(schemas[name].model_validate(fields).__dict__)
+    del options[tag]
+    return name, options
+
+
+def _union(schemas: Mapping[str, type[Schema]], by_name: bool) -> Any:
+    complete = [
+        name for name, s in schemas.items() if sum(f.is_required() for f in s.model_fields.values()) < 2
+    ]
+    names = [Literal[tuple(complete)]] if by_name and complete else []
+    return Union[(*names, *schemas.values())]
+
+
+@cache
+def _schema(cls: type, tag: str, noun: str, tunable: bool) -> type[Schema]:
+    if tunable and not _numeric(cls):
+        return _schema(cls, tag, noun, False)
+    name, hints = getattr(cls, tag), get_type_hints(cls)
+    fields: dict[str, Any] = {
+        tag: (Literal[name], Field(name if name in hints else ..., description=f"Selects this {noun}."))
+    }
+    for field in dataclasses.fields(cls):
+        bounds = {key: field.metadata[key] for key in _BOUNDS if key in field.metadata}
+        hint, description = _from_json(hints[field.name], bounds), field.metadata["description"]
+        if tunable and field.name in _numeric(cls):
+            hint = hint | Annotated[list[hint], Field(min_length=1)]  # type: ignore[valid-type]
+            description += " A list is tuned together with lambda."
+        default = ... if field.default is dataclasses.MISSING else field.default
+        fields[field.name] = (hint, Field(default, description=description))
+    title = "Tuned" * tunable + cls.__name__.removesuffix(noun.title()) + noun.title().replace(" ", "")
+    return create_model(title, __base__=Schema, __doc__=inspect.getdoc(cls), **fields)
+
+
+@cache
+def _numeric(cls: type) -> list[str]:
+    hints = get_type_hints(cls)
+    names = [field.name for field in dataclasses.fields(cls)]
+    return [name for name in names if {int, float} & set(_alternatives(hints[name]))]
+
+
+def _alternatives(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _from_json(hint: Any, bounds: Mapping[str, Any]) -> Any:
+    """The same type, with the bounds on each number in it, and its tuples read from JSON's arrays."""
+    origin = get_origin(hint)
+    if hint in (int, float):
+        return Annotated[hint, Field(**bounds)]
+    if origin in (None, Literal, Annotated):
+        return hint
+    parts = tuple(_from_json(part, bounds) for part in get_args(hint))
+    if origin in (Union, UnionType):
+        return Union[parts]  # noqa: UP007
+    return Annotated[origin[parts], Strict(False)] if origin is tuple else origin[parts]
