@@ -75,6 +75,7 @@ def write_table(columns: Iterable[Named], folder: Path) -> str:
             else:
                 append(numbers, np.ascontiguousarray(column, "<f8"))
             summary.append(_describe(name, column, kind, n_missing))
+            del column  # Before the next one is read.
         levels.write(b"\n")  # An empty file cannot be mapped.
         _write_header(numbers, "<f8", len(index.names) - len(index.levels), index.n_rows)
         _write_header(codes, "<i4", len(index.levels), index.n_rows)

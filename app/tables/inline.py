@@ -1,6 +1,7 @@
 """A request's `data` field, in each of its forms."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Protocol
 
@@ -12,7 +13,17 @@ from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
 from app.tables.kinds import check_names, kind_of
 from app.tables.matrix import batches, incomplete, read_matrix, split_rows
 from app.tables.source import Kind, Named, Source
-from app.tables.values import ANYTHING, ColumnReader, Json, check_keys, decode, members, read_array
+from app.tables.values import (
+    NUMBER,
+    ColumnReader,
+    Json,
+    check_keys,
+    decode,
+    decode_array,
+    if_numbers,
+    members,
+    read_array,
+)
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Labels, Table
@@ -92,28 +103,37 @@ def _records(raw: msgspec.Raw) -> Source:
     if len(rows) * len(names) > len(raw):
         _check_records(rows, 0, names)
     numbers = np.empty((len(names), len(rows)))
-    readers = [ColumnReader(name, out, (*at, ..., name)) for name, out in zip(names, numbers, strict=True)]
+    readers: list[ColumnReader] = []
     for start, stop, batch in batches(rows):
-        records = decode(ANYTHING, batch, "records of numbers, text, true, false and null", *at)
-        columns = _transposed(records, names)
+        records = decode_array(batch, "records of numbers, text, true, false and null", *at)
+        cells = _cells(records, names)
         # Decoding keeps the last of a repeated key, and the colons give that away.
-        colons = batch.count(b":")
-        if not columns or (colons != len(records) * len(names) and colons != _colons(records)):
+        colons = np.count_nonzero(np.frombuffer(batch, np.uint8) == ord(":"))
+        if not cells or (colons != len(cells) and colons != _colons(records)):
             _check_records(rows[start:stop], start, names)
-        for reader, values in zip(readers, columns, strict=True):
-            reader.read(values, start)
-    return _assemble(names, ((reader.column(), reader.is_boolean) for reader in readers), numbers)
+        if not readers and (block := if_numbers(cells)) is not None:
+            numbers[:, start:stop] = block.reshape(stop - start, -1).T
+            continue
+        readers = readers or [
+            ColumnReader(name, out, (*at, ..., name), NUMBER if start else None)
+            for name, out in zip(names, numbers, strict=True)
+        ]
+        for j, reader in enumerate(readers):
+            reader.read(cells[j :: len(names)], start)
+    columns = [(reader.column(), reader.is_boolean) for reader in readers]
+    return _assemble(names, columns or [(column, False) for column in numbers], numbers)
 
 
 def _colons(records: list[Any]) -> int:
     return msgspec.json.encode(records).count(b":")
 
 
-def _transposed(records: list[Any], names: Sequence[str]) -> list[Sequence[Any]]:
-    """Each name's values, or nothing unless all records are objects with just these names."""
+def _cells(records: list[Any], names: Sequence[str]) -> list[Any]:
+    """The values row by row, or nothing unless all records are objects with just these names."""
     try:
         if set(map(len, records)) == {len(names)}:
-            return [list(map(itemgetter(name), records)) for name in names]
+            found = map(itemgetter(*names), records)
+            return list(chain.from_iterable(found) if len(names) > 1 else found)
     except (KeyError, TypeError):
         pass
     return []

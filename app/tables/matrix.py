@@ -1,7 +1,8 @@
 """A JSON matrix `X`, dense or sparse, in a table's layout: one row for each of its columns."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, repeat
 
 import msgspec
 import numpy as np
@@ -30,14 +31,17 @@ def read_matrix(raw: msgspec.Raw, raw_names: Json) -> Table:
     if memoryview(raw)[:1] == b"{":
         return _sparse(members(raw, "a sparse matrix", *_AT), given)
     rows = split_rows(raw, "an array of rows, or a sparse matrix", *_AT)
-    names = _names(given, len(decode(_ITEMS, rows[0], "an array of numbers for each row", *_AT, 0)))
+    first = decode(_ITEMS, rows[0], "an array of numbers for each row", *_AT, 0)
+    names = _names(given, len(first))
+    # As in a pandas frame with dummies, a column that starts with a boolean holds booleans.
+    is_boolean = [bytes(cell) in (b"true", b"false") for cell in first]
     if len(rows) * len(names) > len(raw):  # Too few bytes for so many cells: some row is short.
-        _check_rows(rows, 0, names)
+        _check_rows(rows, 0, names, is_boolean)
     numbers = np.empty((len(names), len(rows)))
     for start, stop, batch in batches(rows):
-        block = _block(batch, len(names))
+        block = _block(batch, is_boolean)
         if block is None:
-            _check_rows(rows[start:stop], start, names)
+            _check_rows(rows[start:stop], start, names, is_boolean)
             raise Refusal("Expected rows of numbers.", *_AT)
         numbers[:, start:stop] = block.T
     return Table(names, numbers, names, {}, incomplete(names, numbers))
@@ -71,20 +75,26 @@ def _names(given: list[str] | None, width: int) -> list[str]:
     return names
 
 
-def _block(batch: bytes, width: int) -> Floats | None:
-    try:
+def _block(batch: bytes, is_boolean: list[bool]) -> Floats | None:
+    """The rows as an array, unless one has a fault."""
+    width = len(is_boolean)
+    with suppress(msgspec.DecodeError):
         rows = _ROWS.decode(batch)
-        return packed(list(chain(*rows))).reshape(-1, width) if set(map(len, rows)) == {width} else None
-    except msgspec.DecodeError:
-        pass
-    try:
-        block = np.array(_CELLS.decode(batch), np.float64)
-    except (msgspec.DecodeError, ValueError):
-        return None
-    return block if block.shape[1] == width else None
+        if set(map(len, rows)) == {width} and not any(is_boolean):
+            return packed(list(chain(*rows))).reshape(-1, width)
+    with suppress(msgspec.DecodeError):
+        cells = _CELLS.decode(batch)
+        if set(map(len, cells)) == {width}:
+            block = np.array(cells, np.float64)
+            found = np.frombuffer(bytes(map(isinstance, chain(*cells), repeat(bool))), bool)
+            if ((found.reshape(-1, width) == is_boolean) | np.isnan(block)).all():
+                return block
+    return None
 
 
-def _check_rows(rows: Sequence[msgspec.Raw], start: int, names: Sequence[str]) -> None:
+def _check_rows(
+    rows: Sequence[msgspec.Raw], start: int, names: Sequence[str], is_boolean: list[bool]
+) -> None:
     """Names the first fault in rows that did not decode."""
     for i, row in enumerate(rows, start):
         cells = decode(_ITEMS, row, f"an array of numbers for row {i}", *_AT, i)
@@ -94,10 +104,13 @@ def _check_rows(rows: Sequence[msgspec.Raw], start: int, names: Sequence[str]) -
                 "Give every row a value for each column, with null for a missing one.",
                 *(*_AT, i),
             )
-        if _block(b"[%b]" % bytes(row), len(names)) is None:
-            j = next(j for j, cell in enumerate(cells) if _block(b"[[%b]]" % bytes(cell), 1) is None)
+        if _block(b"[%b]" % bytes(row), is_boolean) is None:
+            j = next(
+                j for j, cell in enumerate(cells) if _block(b"[[%b]]" % bytes(cell), [is_boolean[j]]) is None
+            )
+            expected = "true or false, as in row 0" if is_boolean[j] else "a finite number"
             raise Refusal(
-                f"Column {quoted([names[j]])}, row {i} (counting from 0), is not a finite number. Send null "
+                f"Column {quoted([names[j]])}, row {i} (counting from 0), is not {expected}. Send null "
                 "for a missing value, not NaN or infinity, and send a table with text as `columns`.",
                 *(*_AT, i, j),
             )

@@ -17,11 +17,13 @@ from solvers.types.table import Column, Labels
 Json = msgspec.Raw | bytes
 T = TypeVar("T")
 
-NUMBERS = msgspec.json.Decoder(list[float])
-# Reads a number past the range of floats as infinite, so that the cell can be named.
-ANYTHING = msgspec.json.Decoder(float_hook=float)
+NUMBER = "a number"
 
-_TYPES = {float: "a number", int: "a number", str: "text", bool: "true or false"}
+_NUMBERS = msgspec.json.Decoder(list[float])
+_ARRAY = msgspec.json.Decoder(list[Any])
+# Slower, but reads a number past the range of floats as infinite, so that its cell can be named.
+_OVERFLOWING_ARRAY = msgspec.json.Decoder(list[Any], float_hook=float)
+_TYPES = {float: NUMBER, int: NUMBER, str: "text", bool: "true or false"}
 _NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)
 
 
@@ -47,6 +49,13 @@ def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: st
         raise Refusal(f"Expected {expected}.", *at) from None
 
 
+def decode_array(raw: Json, expected: str, *at: str | int) -> list[Any]:
+    try:
+        return decode(_ARRAY, raw, expected, *at)
+    except Refusal:
+        return decode(_OVERFLOWING_ARRAY, raw, expected, *at)
+
+
 def members(raw: Json, expected: str, *at: str | int) -> dict[str, msgspec.Raw]:
     """An object's members, still undecoded."""
     found: dict[str, msgspec.Raw] = {}
@@ -70,15 +79,24 @@ def packed(values: Sequence[float]) -> Floats:
     return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
 
 
+def if_numbers(values: Sequence[Any]) -> Floats | None:
+    """The values, provided that each is a finite number."""
+    try:
+        numbers = packed(msgspec.convert(values, list[float]))
+    except (msgspec.ValidationError, OverflowError):
+        return None
+    return numbers if np.isfinite(numbers).all() else None
+
+
 class ColumnReader:
     """Fills `out` with a column's numbers, or with codes for its texts. Its first value sets its type.
 
     `at` is the path to a cell, with `...` in the place of the row.
     """
 
-    def __init__(self, name: str, out: Floats, at: Sequence[Any]) -> None:
+    def __init__(self, name: str, out: Floats, at: Sequence[Any], holds: str | None = None) -> None:
         self.name, self.out, self.at = name, out, at
-        self.type: str | None = None
+        self.type = holds
         self.codes: dict[str | None, int] = {None: -1}
 
     @property
@@ -86,13 +104,16 @@ class ColumnReader:
         return self.type == _TYPES[bool]
 
     def read(self, values: Sequence[Any], start: int = 0) -> None:
+        target = self.out[start : start + len(values)]
+        if self.type == NUMBER and (numbers := if_numbers(values)) is not None:
+            target[:] = numbers
+            return
         types = {_TYPES.get(found, "") for found in set(map(type, values)) - {type(None)}}
         if self.type is not None:
             types.add(self.type)
         if len(types) > 1 or "" in types:
             raise self._fault(values, start)
         self.type = types.pop() if types else None
-        target = self.out[start : start + len(values)]
         if self.type == _TYPES[str]:
             for text in set(values).difference(self.codes):
                 self.codes[text] = len(self.codes) - 1
@@ -122,7 +143,7 @@ class ColumnReader:
             expected = expected or found
             if found is None:
                 problem = "holds an array or object. A cell is a number, text, true, false or null"
-            elif found == _TYPES[float] and not abs(value) <= sys.float_info.max:
+            elif found == NUMBER and not abs(value) <= sys.float_info.max:
                 problem = "is NaN, infinite or too large. Send a finite number, or null for a missing value"
             elif found != expected:
                 problem = (
@@ -139,12 +160,9 @@ class ColumnReader:
 def read_array(raw: Json, name: str, *at: str | int) -> tuple[Column, bool]:
     """A column, and whether it was sent as booleans."""
     try:
-        return packed(NUMBERS.decode(raw)), False
+        return packed(_NUMBERS.decode(raw)), False
     except (msgspec.DecodeError, UnicodeDecodeError):
-        expected = f"an array for {quoted([name])}, with one value a row"
-        values = decode(ANYTHING, raw, expected, *at)
-    if not isinstance(values, list):
-        raise Refusal(f"Expected {expected}.", *at)
+        values = decode_array(raw, f"an array for {quoted([name])}, with one value a row", *at)
     reader = ColumnReader(name, np.empty(len(values)), (*at, ...))
     reader.read(values)
     return reader.column(), reader.is_boolean

@@ -43,6 +43,11 @@ def groups(n_columns: int, n_rows: int) -> Iterator[range]:
     return (range(start, min(start + size, n_columns)) for start in range(0, n_columns, size))
 
 
+def compact() -> pl.Categorical:
+    """A type that holds a text in 4 bytes a row, and shares nothing with other uploads."""
+    return pl.Categorical(pl.Categories.random())
+
+
 def check_options(options: ReadOptions, names: Collection[str]) -> None:
     if unknown := sorted(set(options.text).difference(names)):
         raise Refusal(f"`text` names {quoted(unknown)}, but the columns are {quoted(list(names))}.")
@@ -66,7 +71,7 @@ class TextColumn:
         row_number: Callable[[int], int] = lambda row: row + 1,
     ) -> None:
         self.name, self.options, self.row_number = name, options, row_number
-        self.texts = cells.unique().drop_nulls().sort()
+        self.texts = cells.unique().drop_nulls().cast(pl.String).sort()
         codes = cells.cast(pl.Enum(self.texts)).to_physical().cast(pl.Int32)
         self.codes = codes.fill_null(-1).to_numpy()
 
@@ -119,16 +124,13 @@ class TextColumn:
 
     def _values(self, absent: Mask, usual: Decimal | None) -> Floats:
         texts = numbers.bare(self.texts)
-        decimal = self.options.decimal or numbers.shown_decimal(texts.filter(~absent))
-        values = np.where(absent, np.nan, numbers.parse(texts, decimal or usual or "point"))
+        decimal = self.options.decimal or next(iter(numbers.shown_decimals(texts.filter(~absent))), usual)
+        values = np.where(absent, np.nan, numbers.parse(texts, decimal or "point"))
         if 2 * np.count_nonzero(np.isnan(values) & ~absent) > len(values):
             return values
-        if decimal is None:
-            doubtful = texts.str.contains(numbers.EITHER_WAY)
-            if usual is not None:
-                doubtful &= texts.str.contains(numbers.MARKS[usual][1], literal=True)
+        if self.options.decimal is None:
             self._refuse_any(
-                doubtful.to_numpy() & ~absent,
+                numbers.doubtful(texts, decimal) & ~absent,
                 "whose mark could be decimal or part the thousands. Add `decimal=point` or `decimal=comma`.",
             )
         units = self.texts.str.extract(f"({numbers.CURRENCY})")

@@ -1,26 +1,22 @@
 """Parquet and Arrow, whose columns come with their types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from app.tables.files.cells import TextColumn, check_options, groups, loses_digits
+from app.tables.files.cells import TextColumn, check_options, compact, groups, loses_digits
 from app.tables.files.options import ReadOptions
 from app.tables.kinds import check_names
 from app.tables.source import Kind, Named
+from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, TooLarge, quoted
 
 MAX_ROWS = 200_000_000
 
 _MARKS = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow stream"}
-_READERS: dict[str, Callable[..., pl.DataFrame]] = {
-    "Parquet": pl.read_parquet,
-    "Arrow": pl.read_ipc,
-    "Arrow stream": pl.read_ipc_stream,
-}
 
 
 def format_of(head: bytes) -> str | None:
@@ -28,14 +24,11 @@ def format_of(head: bytes) -> str | None:
 
 
 def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) -> Iterator[Named]:
-    read = _READERS[form]
     with _readable(form):
-        names = list(pl.read_parquet_schema(file)) if form == "Parquet" else read(file, n_rows=0).columns
+        table = _scan(file, form)
+        names = table.collect_schema().names()
         check_names(names)
-        if form == "Parquet":  # A few bytes of it can stand for billions of rows.
-            n_rows = pl.scan_parquet(file).select(pl.len()).collect().item()
-        else:
-            n_rows = read(file, columns=[0]).height
+        n_rows = table.select(pl.len()).collect().item()  # A few bytes can stand for billions of rows.
     if n_rows == 0:
         raise Refusal("The table is empty: it has no rows.")
     if n_rows > MAX_ROWS or 8 * n_rows * len(names) > max_bytes:
@@ -43,9 +36,16 @@ def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) ->
     check_options(options, names)
     for group in groups(len(names), n_rows):
         with _readable(form):
-            columns = read(file, columns=None if len(group) == len(names) else list(group)).get_columns()
+            chosen = table.select(names[group.start : group.stop]).cast({pl.String: compact()})
+            columns = chosen.collect(engine="streaming").get_columns()
         while columns:
             yield _typed(columns.pop(0), options)
+
+
+def _scan(file: Path, form: str) -> pl.LazyFrame:
+    if form == "Arrow stream":  # It has no index by which to find a column.
+        return pl.read_ipc_stream(file).lazy()
+    return pl.scan_parquet(file, glob=False) if form == "Parquet" else pl.scan_ipc(file, glob=False)
 
 
 @contextmanager
@@ -62,11 +62,13 @@ def _typed(series: pl.Series, options: ReadOptions) -> Named:
     name, dtype = series.name, series.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object) or isinstance(dtype, pl.BaseExtension):
         raise Refusal(f"Column {quoted([name])} holds lists, structures or bytes. Leave it out of the file.")
-    if name in options.text or dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return TextColumn(name, series, options).as_declared()
+    if name in options.text:
         return TextColumn(name, series.cast(pl.String), options).as_declared()
     kind: Kind | None = "boolean" if dtype == pl.Boolean else None
     if dtype in (pl.Date, pl.Datetime):
-        kind, values = "date", series.dt.epoch("us").to_numpy() / 1e6 / 86400
+        kind, values = "date", _days(series)
     elif dtype.is_temporal():
         values = series.cast(pl.Duration("us")).to_physical().to_numpy() / 1e6
     else:
@@ -82,3 +84,9 @@ def _typed(series: pl.Series, options: ReadOptions) -> Named:
                 f"Correct it, or add `missing={values[infinite.argmax()]}` to count it as missing."
             )
     return Named(name, values, kind)
+
+
+def _days(series: pl.Series) -> Floats:
+    if series.dtype == pl.Date:
+        return series.cast(pl.Float64).to_numpy()
+    return series.dt.epoch("us").to_numpy() / 1e6 / 86400

@@ -5,6 +5,7 @@ here, and it reads each chunk as one column of cells.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -64,7 +65,7 @@ def _whole_rows(file: TextIO) -> str:
             break
         lines.append(file.readline(CHUNK // 100))
         quotes += lines[-1].count('"')
-    return "".join(lines)
+    return unicodedata.normalize("NFC", "".join(lines))  # macOS writes an accent apart from its letter.
 
 
 def _likeliest(text: str) -> str:
@@ -83,7 +84,7 @@ def _likeliest(text: str) -> str:
 
 def _split(text: str, delimiter: str, first: int, is_last: bool) -> Rows:
     if "\0" in text:
-        raise Refusal(f"The file is not plain text. If it is a CSV: {_NAME_CHARSET}")
+        raise Refusal(f"The file holds NUL characters, so it is damaged or not UTF-8 text. {_NAME_CHARSET}")
     content = np.frombuffer(bytearray(text.rstrip("\n\x1a") + "\n" if is_last else text, "utf-8"), np.uint8)
     ends = np.flatnonzero((content == ord(delimiter)) | (content == ord("\n")))
     if has_quotes := '"' in text:

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from app.tables.files.options import Decimal
-from solvers.types.arrays import Floats
+from solvers.types.arrays import Floats, Mask
 
 MARKS: dict[Decimal, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # Decimal, thousands.
 CURRENCY = r"[$€£¥₹]"
-EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 _ROUGHLY = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 
@@ -36,7 +35,18 @@ def parse(texts: pl.Series, decimal: Decimal) -> Floats:
     return np.where(fits.to_numpy(), plain.cast(pl.Float64, strict=False).to_numpy(), np.nan)
 
 
-def shown_decimal(texts: pl.Series) -> Decimal | None:
-    """The decimal mark under which more of the bare texts are numbers, if there is one."""
-    point, comma = (np.count_nonzero(~np.isnan(parse(texts, decimal))) for decimal in MARKS)
-    return None if point == comma else "point" if point > comma else "comma"
+def shown_decimals(texts: pl.Series) -> list[Decimal]:
+    """Each decimal mark without which some bare text is no number, the more frequent first."""
+    point, comma = (~np.isnan(parse(texts, decimal)) for decimal in MARKS)
+    counts: dict[Decimal, int] = {"point": (point & ~comma).sum(), "comma": (comma & ~point).sum()}
+    return sorted(filter(counts.__getitem__, counts), key=lambda decimal: -counts[decimal])
+
+
+def doubtful(texts: pl.Series, decimal: Decimal | None) -> Mask:
+    """Texts like `1,234`, unless their mark is the decimal one or other texts show it parting thousands."""
+    either_way = texts.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$").to_numpy()
+    if decimal is None:
+        return either_way
+    is_parted = texts.str.contains(MARKS[decimal][1], literal=True).to_numpy()
+    is_shown = (is_parted & ~either_way & ~np.isnan(parse(texts, decimal))).any()
+    return either_way & is_parted & ~is_shown

@@ -106,6 +106,8 @@ def data_rows(rows: Rows, header: Header, options: ReadOptions) -> tuple[Ints, p
     width = len(header.names)
     kept = np.flatnonzero(rows.extents)
     kept = kept[kept + rows.first > header.row]
+    if rows.first == 1 and len(kept) and not "".join(rows[kept[0]]).strip("-="):  # A rule under the header.
+        kept = kept[1:]
     if rows.is_last and options.footer_rows:
         kept = kept[: -options.footer_rows]
     _check_widths(rows, kept, header, options)

@@ -1,13 +1,14 @@
 """Turning a stream of rows into whole columns, by way of the disk."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from app.tables.files import numbers
-from app.tables.files.cells import EXACT_INTEGERS, MISSING_NUMBER, TextColumn, check_options, groups
+from app.tables.files.cells import EXACT_INTEGERS, MISSING_NUMBER, TextColumn, check_options, compact, groups
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.files.rows import Rows, check_for_totals, column_names, data_rows, find_header
 from app.tables.source import Named
@@ -20,9 +21,18 @@ _SAMPLE_CELLS = 20_000
 def read_rows(chunks: Callable[[], Iterator[Rows]], options: ReadOptions, scratch: Path) -> Iterator[Named]:
     spool = _Spool(options, scratch)
     # A column that turns out late to be more than plain numbers needs its earlier text too.
-    while not spool.fill(chunks()):
+    while not spool.fill(_ahead(chunks())):
         pass
     return spool.columns()
+
+
+def _ahead(chunks: Iterator[Rows]) -> Iterator[Rows]:
+    """Splits the next chunk on another core while this one is converted."""
+    with ThreadPoolExecutor(1, "upload") as thread:
+        coming = thread.submit(next, chunks, None)
+        while (rows := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield rows
 
 
 class _Spool:
@@ -35,9 +45,9 @@ class _Spool:
     def _begin(self, rows: Rows) -> None:
         self.header = find_header(rows, self.options)
         sample = rows.cells.slice(rows.starts[min(self.header.row, len(rows.starts) - 1)], _SAMPLE_CELLS)
-        self.decimal: Decimal | None = (
-            self.options.decimal or numbers.shown_decimal(sample) or rows.usual_decimal
-        )
+        shown = numbers.shown_decimals(sample) or [rows.usual_decimal]
+        # With no mark for the whole file, each column has to show its own.
+        self.decimal: Decimal | None = self.options.decimal or (shown[0] if len(shown) == 1 else None)
         self.is_text = np.isin(self.header.names, self.options.text)
         self.is_used = np.zeros(len(self.is_text), bool)
 
@@ -73,10 +83,13 @@ class _Spool:
             values = None if self.is_text[group].all() else self._read_numbers(group)
             for j in filter(names.__contains__, group):
                 if values is None or self.is_text[j]:
-                    column = TextColumn(names[j], texts.pop(str(j)), self.options, self._row_number)
-                    yield column.as_written(self.decimal)
+                    yield self._interpret(names[j], texts.pop(str(j)))
                 else:
                     yield Named(names[j], values[j - group.start])
+            del values  # Before the next group is read.
+
+    def _interpret(self, name: str, cells: pl.Series) -> Named:
+        return TextColumn(name, cells, self.options, self._row_number).as_written(self.decimal)
 
     def _plain_numbers(self, cells: pl.Series) -> tuple[Floats, Mask]:
         """The value of each cell, and whether it is anything but a plain number or missing."""
@@ -118,7 +131,8 @@ class _Spool:
         if not keys:
             return {}
         files = (self.folder / f"{chunk}.texts" for chunk in range(len(self.sizes)))
-        return pl.concat([pl.read_ipc(file, columns=keys) for file in files]).to_dict()
+        dtype = compact()
+        return pl.concat([pl.read_ipc(file, columns=keys).cast(dtype) for file in files]).to_dict()
 
     def _row_number(self, row: int) -> int:
         skipped: Ints = np.concatenate(self.skipped)

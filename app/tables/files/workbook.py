@@ -31,10 +31,10 @@ def read_sheet(file: Path, options: ReadOptions) -> Rows:
         raise Refusal(f"The sheet {quoted([name])} is empty.")
     by_row = np.arange(texts.height * texts.width).reshape(texts.width, -1).T.ravel()
     text, number = (pl.concat(frame.get_columns()).gather(by_row) for frame in (texts, numbers))
-    # As text, a number comes rounded to nine decimals. One with three is padded, lest it be read as 1.234.
+    # As text, a number comes rounded to nine decimals.
     is_fraction = text.cast(pl.Float64, strict=False).is_not_null() & (number != number.round())
-    exact = number.cast(pl.String).str.replace(r"\.\d{3}$", "${0}0")
-    cells = exact.zip_with(is_fraction.fill_null(False), text).fill_null("").str.strip_chars()
+    cells = number.cast(pl.String).zip_with(is_fraction.fill_null(False), text)
+    cells = cells.fill_null("").str.strip_chars().str.normalize("NFC")
     return Rows(cells, np.full(texts.height, texts.width), 1, True)
 
 
@@ -45,8 +45,9 @@ def _cells(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> 
 def _chosen(book: fastexcel.ExcelReader, name: str | None) -> str:
     names = book.sheet_names
     if name is None and len(names) > 1:
-        sheets = (book.load_sheet(each, header_row=None, n_rows=1) for each in names)
-        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width] or names[:1]
+        sheets = (book.load_sheet(each, header_row=None) for each in names)
+        # A single column beside a table is a note.
+        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width > 1] or names
     if name is None and len(names) == 1:
         return names[0]
     if name is None or name not in names:
