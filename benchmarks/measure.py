@@ -14,7 +14,7 @@ CORES = len(os.sched_getaffinity(0))
 class Settings:
     only: tuple[str, ...] = ()  # the tools to run; all when empty
     cap: float = 120.0  # seconds for one run of a peer
-    patience: float = 3.0  # a peer is stopped at this multiple of the fastest peer's time
+    patience: float = 2.0  # a peer is stopped at this multiple of the fastest peer's time
     repeats: int = 3
 
     def includes(self, tool: str) -> bool:
@@ -71,7 +71,9 @@ class MemoryWatch:
     def sample(self) -> None:
         """Count forked workers too, which start with their parent's heap."""
         children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        growth = sum(max(_status(int(pid), "RssAnon") - self.idle_heap, 0) for pid in [self.pid, *children])
+        growth = sum(
+            max(_status(pid, "RssAnon") - self.idle_heap, 0) for pid in (self.pid, *map(int, children))
+        )
         self.sampled = max(self.sampled, growth)
 
     def peak(self) -> int:

@@ -6,7 +6,7 @@ from benchmarks.peers import GLMNET, GLUM
 from benchmarks.workloads import policies, sparse_matrix
 
 CASES = [
-    Comparison("policies 1000000x20 poisson cv", policies, "cv", (GLMNET, GLUM), 2, cap=900, memory_goal=2e9),
+    Comparison("policies 1000000x20 poisson cv", policies, "cv", (GLMNET, GLUM), 2, cap=300, memory_goal=2e9),
     # glum builds a dense p × p Hessian: 20 GB here.
     Comparison("sparse 20000x50000 logistic path", sparse_matrix, "path", (GLMNET,), 2),
 ]
