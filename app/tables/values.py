@@ -22,6 +22,7 @@ NUMBER = "a number"
 _NUMBERS = msgspec.json.Decoder(list[float])
 _ARRAY = msgspec.json.Decoder(list[Any])
 # Slower, but reads a number past the range of floats as infinite, so that its cell can be named.
+ANYTHING = msgspec.json.Decoder(float_hook=float)
 _OVERFLOWING_ARRAY = msgspec.json.Decoder(list[Any], float_hook=float)
 _TYPES = {float: NUMBER, int: NUMBER, str: "text", bool: "true or false"}
 _NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)

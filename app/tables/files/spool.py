@@ -1,6 +1,6 @@
 """Turning a stream of rows into whole columns, by way of the disk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class _Spool:
     def _begin(self, rows: Rows) -> None:
         self.header = find_header(rows, self.options)
         sample = rows.cells.slice(rows.starts[min(self.header.row, len(rows.starts) - 1)], _SAMPLE_CELLS)
-        shown = numbers.shown_decimals(sample) or [rows.usual_decimal]
+        shown: Sequence[Decimal | None] = numbers.shown_decimals(sample) or [rows.usual_decimal]
         # With no mark for the whole file, each column has to show its own.
         self.decimal: Decimal | None = self.options.decimal or (shown[0] if len(shown) == 1 else None)
         self.is_text = np.isin(self.header.names, self.options.text)
