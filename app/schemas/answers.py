@@ -62,7 +62,7 @@ class _Solved(Answer):
     family: FamilyField = Field(description="The family, with its link and, for binomial, the event.")
     objective: str = Field(description="The formula that was minimized; `b` is standardized.")
     converged: bool = Field(description="Whether `kkt` is within the tolerance.")
-    rows: Rows = Field(description="What became of the table's rows.")
+    rows: Rows = Field(description="How many rows were used, dropped or filled in.")
 
 
 class RefitAnswer(_Solved):

@@ -41,7 +41,7 @@ def fault(message: str, *at: str | int) -> PydanticCustomError:
 def unknown(what: str, name: str, known: Collection[str]) -> str:
     spelling = name[:80].lower().replace(".", "_")
     nearest = difflib.get_close_matches(_SYNONYMS.get(spelling, spelling), known, 1)
-    hint = f"Did you mean {quoted(nearest)}?" if nearest else f"Use one of {quoted(list(known), 30)}."
+    hint = f"Did you mean {quoted(nearest)}?" if nearest else f"Known here: {quoted(list(known), 30)}."
     return f"Unknown {what} {quoted([name])}. {hint}"
 
 

@@ -14,7 +14,9 @@ VERSION = 1
 class Needed(Schema):
     """Values, one a row, that the model was fitted with and that scoring needs too."""
 
-    column: str | None = Field(description="The column that held them, or null if they came as an array.")
+    column: str | None = Field(
+        None, description="The column that held them, or null if they came as an array."
+    )
 
 
 class ModelDocument(Schema):
@@ -24,10 +26,11 @@ class ModelDocument(Schema):
     version: Literal[1] = Field(description="The version of the document's format.")
     family: FamilyField = Field(description="The family, with its link.")
     classes: list[Label] | None = Field(
-        description="The response's labels, if it has any. For binomial, the second is the event."
+        None, description="The response's labels, if it has any. For binomial, the second is the event."
     )
     features: list[str | EncoderField] = Field(
-        description="A name is a numeric column. An object is a term, with what it learned in training."
+        fail_fast=True,
+        description="A name is a numeric column. An object is a term, with what it learned in training.",
     )
     intercept: float | dict[str, float] = Field(description="For multinomial, one for each label.")
     coefficients: dict[str, float | dict[str, float]] = Field(
@@ -35,8 +38,8 @@ class ModelDocument(Schema):
     )
     fills: dict[str, float | str] = Field(description="What stands in for a missing value, by column.")
     dates: list[str] = Field(description="The columns that hold dates, which count as days since 1970.")
-    offset: Needed | None = Field(description="The offset that scoring needs, if any.")
-    exposure: Needed | None = Field(description="The exposure that scoring needs, if any.")
+    offset: Needed | None = Field(None, description="The offset that scoring needs, if any.")
+    exposure: Needed | None = Field(None, description="The exposure that scoring needs, if any.")
 
     @model_validator(mode="before")
     @classmethod

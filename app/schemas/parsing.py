@@ -1,5 +1,6 @@
 """From a body's bytes to a request. Pydantic sees the options, and never the numbers of a table."""
 
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -23,7 +24,7 @@ _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _UNDECODED = object()
 _SHOULD = "Input should be "
 _PLAIN_WORDS = {
-    "finite_number": "a finite number: JSON has no NaN or Infinity",
+    "finite_number": "finite, or null where it is optional: JSON has no NaN or Infinity",
     "dict_type": "an object",
     "list_type": "an array",
     "tuple_type": "an array",
@@ -42,7 +43,10 @@ def undecoded(shape: Any) -> Any:
 def parse(body: bytes, schema: type[S]) -> S:
     try:
         kept = _undecoded_fields(schema)
-        fields = {name: raw if name in kept else ANYTHING.decode(raw) for name, raw in _split(body).items()}
+        fields = {
+            name: raw if name in kept else ANYTHING.decode(raw)
+            for name, raw in _split(body.removeprefix(BOM_UTF8)).items()
+        }
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refusal(f"The body must be one JSON object, in UTF-8. {error}.") from None
     except RecursionError:

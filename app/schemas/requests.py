@@ -16,6 +16,9 @@ from app.schemas.options import (
     PerRowField,
     TermField,
 )
+from app.schemas.variants import misplaced
+from solvers.families import FAMILIES
+from solvers.methods import METHODS
 from solvers.path.metrics import Metric
 from solvers.path.study import Convention
 from solvers.selection.cv import Rule
@@ -33,7 +36,9 @@ class StudyRequest(Schema):
     data: DataField = Field(description="The table: columns, records, a matrix, or an uploaded dataset.")
     target: str | None = Field(None, description="The response column. Not given with `X` and `y`.")
     features: list[str | TermField] | None = Field(
-        None, description="Column names, or terms. Left out, every column with no other role is a feature."
+        None,
+        fail_fast=True,
+        description="Column names, or terms. Left out, every column with no other role is a feature.",
     )
     method: MethodField = Field(
         default="lasso", validate_default=True, description="The penalty: a name, or an object with options."
@@ -78,6 +83,11 @@ class StudyRequest(Schema):
     save: bool = Field(False, description="Store the fitted model, and answer with its `model_id` too.")
     seed: int = Field(0, ge=0, description="Seeds all that is random: one request always gets one answer.")
 
+    @classmethod
+    def refuse_field(cls, name: str) -> str:
+        advice = misplaced(name, METHODS, "method") or misplaced(name, FAMILIES, "family")
+        return advice or super().refuse_field(name)
+
 
 class FitRequest(StudyRequest):
     """One model, at a `lambda` or a `budget`."""
@@ -98,6 +108,7 @@ class PathRequest(StudyRequest):
 
     lambdas: list[NonNegative] | None = Field(
         None,
+        fail_fast=True,
         min_length=1,
         max_length=MOST_LAMBDAS,
         description="The lambdas to solve, in any order. Left out, a grid is chosen from the data.",

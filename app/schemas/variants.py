@@ -30,7 +30,7 @@ def one_of(
     def build(value: Any) -> Any:
         if by_count and type(value) in (int, float):
             value = {tag: getattr(by_count, tag), "count": value}
-        name, options = _choose(value, schemas, tag, noun, by_name)
+        name, options = _choose(value, registry, schemas, tag, noun, by_name)
         return registry[name](**options)
 
     shapes = _union(schemas, by_name)
@@ -42,7 +42,7 @@ def candidates_of(registry: Mapping[str, type], tag: str, noun: str) -> Any:
     schemas = {name: _schema(cls, tag, noun, True) for name, cls in registry.items()}
 
     def build(value: Any) -> list[Any]:
-        name, options = _choose(value, schemas, tag, noun, True)
+        name, options = _choose(value, registry, schemas, tag, noun, True)
         lists = {key: options[key] for key in _numeric(registry[name]) if isinstance(options[key], list)}
         if prod(map(len, lists.values())) > MOST_CANDIDATES:
             raise fault(f"At most {MOST_CANDIDATES} combinations of options are tuned. Shorten the lists.")
@@ -58,18 +58,35 @@ def written(instance: Any, tag: str) -> dict[str, Any]:
     return {tag: getattr(instance, tag), **options}
 
 
+def misplaced(option: str, registry: Mapping[str, type], field: str, tag: str = "name") -> str | None:
+    """Where an option goes, if it is one of this registry's."""
+    owners = [name for name, cls in registry.items() if option in {f.name for f in dataclasses.fields(cls)}]
+    if not owners:
+        return None
+    example = f'"{field}": {{"{tag}": "{owners[0]}", "{option}": ...}}'
+    return f"`{option}` is an option of the {field} {' or '.join(owners)}. Give it as {example}."
+
+
 def _choose(
-    value: Any, schemas: Mapping[str, type[Schema]], tag: str, noun: str, by_name: bool
+    value: Any,
+    registry: Mapping[str, type],
+    schemas: Mapping[str, type[Schema]],
+    tag: str,
+    noun: str,
+    by_name: bool,
 ) -> tuple[str, dict[str, Any]]:
     fields = {tag: value} if by_name and isinstance(value, str) else value
     if not isinstance(fields, dict):
-        raise fault(f"Expected {'a name, or ' * by_name}an object with `{tag}` and options.")
+        raise fault(f"Expected a name, or an object with `{tag}` and options.")
     # A class with an option of its own name, like the term `interaction`, needs no tag.
     name = fields.get(tag, next((key for key in fields if key in schemas), None))
     if not isinstance(name, str):
         raise fault(f"`{tag}` must name the {noun}: one of {', '.join(schemas)}.", tag)
     if name not in schemas:
         raise fault(unknown(noun, name, schemas), *([tag] if fields is value else []))
+    for key in fields:
+        if by_name and key not in schemas[name].names() and (advice := misplaced(key, registry, noun, tag)):
+            raise fault(f"{name} has no `{key}`. {advice}", key)
     options = dict(schemas[name].model_validate(fields).__dict__)
     del options[tag]
     return name, options
@@ -124,4 +141,6 @@ def _from_json(hint: Any, bounds: Mapping[str, Any]) -> Any:
     parts = tuple(_from_json(part, bounds) for part in get_args(hint))
     if origin in (Union, UnionType):
         return Union[parts]  # noqa: UP007
-    return Annotated[origin[parts], Strict(False)] if origin is tuple else origin[parts]
+    if origin is tuple:
+        return Annotated[origin[parts], Strict(False)]
+    return Annotated[origin[parts], Field(fail_fast=True)] if origin is list else origin[parts]
