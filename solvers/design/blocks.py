@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from solvers.kernels import dense, sparse
+from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -121,16 +122,16 @@ class Sparse:
     def add_times(self, b: Floats, rows: slice, out: Floats) -> None:
         scaled = b * self.factor
         out -= (scaled @ self.centre)[:, None]
-        for part in chunks(slice(0, len(b)), sparse.LANES):
-            lanes = np.zeros((len(self.centre), sparse.LANES))
+        for part in chunks(slice(0, len(b)), LANES):
+            lanes = aligned_zeros(len(self.centre), LANES)
             lanes[:, : part.stop - part.start] = scaled[part].T
             sparse.add_times(*self.arrays, lanes, rows.start, out[part])
 
     def dots(self, r: Floats, rows: slice | Ints) -> Floats:
         indices = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         out = np.multiply.outer(-r.sum(axis=1), self.centre)
-        for part in chunks(slice(0, len(r)), sparse.LANES):
-            lanes = np.zeros((len(self.centre), sparse.LANES))
+        for part in chunks(slice(0, len(r)), LANES):
+            lanes = aligned_zeros(len(self.centre), LANES)
             sparse.add_dots(*self.arrays, r[part], indices, lanes)
             out[part] += lanes.T[: part.stop - part.start]
         return np.multiply(out, self.factor, out=out)

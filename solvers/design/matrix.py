@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.blocks import Block, Dense, Sparse
+from solvers.kernels.dense import TILE, add_gram, mirror
+from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -128,24 +130,21 @@ class Design:
         sparse = [(block, at) for block, at in self._parts if isinstance(block, Sparse)]
         width = self.p + ones
         places = np.concatenate([*(at for _, at in dense), np.arange(self.p, width)])
-        size = max(1024, 120_000 // (len(places) + 1)) if not sparse else self.chunk_rows
-        buffer = np.empty(len(places) * min(size, len(rows)))
-        square = np.zeros((len(places), len(places)))
-        mixed = np.zeros((len(places), width - len(places)))
+        # Narrow designs take more rows at once. The padding keeps columns from sharing cache sets.
+        size = min(max(TILE, 60_000 // (len(places) + 1) // 16 * 16), -(-len(rows) // 16) * 16 or 16)
+        chunk, square = aligned_zeros(len(places), size + LANES), np.zeros((len(places), len(places)))
+        mixed, roots = np.zeros((len(places), width - len(places))), np.sqrt(weights)
         for part in chunks(slice(0, len(rows)), size):
-            roots = np.sqrt(weights[part])
-            chunk = buffer[: len(places) * len(roots)].reshape(len(places), len(roots))
-            filled = 0
+            filled, length = 0, part.stop - part.start
             for block, at in dense:
-                block.gather(rows[part], roots, chunk[filled : filled + len(at)])
+                block.gather(rows[part], roots[part], chunk[filled : filled + len(at)])
                 filled += len(at)
-            chunk[filled:] = roots
-            if part.start:
-                square += chunk @ chunk.T
-            else:
-                np.matmul(chunk, chunk.T, out=square)
+            chunk[filled:, :length] = roots[part]
+            chunk[:, length : length + LANES] = 0
+            add_gram(chunk, -(-length // LANES) * LANES, square)
             for levels, _ in sparse:
-                mixed += levels.dots(chunk * roots, rows[part])
+                mixed += levels.dots(chunk[:, :length] * roots[part], rows[part])
+        mirror(square)
         if np.array_equal(places, np.arange(width)):
             return square
         gram = np.empty((width, width))

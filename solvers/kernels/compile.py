@@ -22,3 +22,8 @@ def kernel(function: F) -> F:
 def exact_kernel(function: F) -> F:
     """Compile a function whose arithmetic runs as written."""
     return cast(F, njit(fastmath=False, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A piece of a kernel, compiled into each of its callers."""
+    return cast(F, njit(inline="always")(function))

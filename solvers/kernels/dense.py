@@ -5,162 +5,203 @@ it is read, so a column far from zero loses no digits. For the few right-hand si
 needs at once, these loops also beat BLAS, which would first copy its operands.
 """
 
+from typing import Any
+
 import numpy as np
 
-from solvers.kernels.compile import exact_kernel, kernel
+from solvers.kernels.compile import exact_kernel, inlined, kernel
+from solvers.kernels.lanes import LANES, load, peek, prefetch, splat, store, total
 from solvers.types.arrays import Floats, Ints
 
-TILE = 1024  # rows handled at a time, so that operands stay in the nearest cache
+TILE = 512  # rows handled at a time, so that operands stay in the nearest cache
+PANEL = 8  # columns added at a time
+SQUARE = 128  # columns of a Gram matrix that stay in the second cache together
 
 
-@kernel
+@exact_kernel
 def moments(values: Floats, picks: Ints, weights: Floats, means: Floats, variances: Floats) -> None:
     """Weighted means and variances. A constant column gets exactly its value, and zero."""
-    anchor = 0
+    n, anchor = len(weights), 0
+    whole = n - n % LANES
     while weights[anchor] == 0:
         anchor += 1
     for j in range(len(picks)):
         column = values[picks[j]]
-        means[j] = column[anchor] + _weighted_sum(column, column[anchor], weights)
-        variances[j] = _weighted_squares(column, means[j], weights)
+        sums, first = splat(0.0), splat(column[anchor])
+        for i in range(0, whole, LANES):
+            sums = sums + load(weights, i) * (load(column, i) - first)
+        gap = total(sums)
+        for i in range(whole, n):
+            gap += weights[i] * (column[i] - column[anchor])
+        means[j] = column[anchor] + gap
+        sums, mean, following = splat(0.0), splat(means[j]), picks[min(j + 1, len(picks) - 1)] * n
+        for i in range(0, whole, LANES):
+            prefetch(values, following + i)
+            z = load(column, i) - mean
+            sums = sums + load(weights, i) * z * z
+        variances[j] = total(sums)
+        for i in range(whole, n):
+            variances[j] += weights[i] * (column[i] - means[j]) ** 2
 
 
-@kernel
-def _weighted_sum(column: Floats, centre: float, weights: Floats) -> float:
-    total = 0.0
-    for i in range(len(weights)):
-        total += weights[i] * _minus(column[i], centre)
-    return total
-
-
-@kernel
-def _weighted_squares(column: Floats, centre: float, weights: Floats) -> float:
-    total = 0.0
-    for i in range(len(weights)):
-        gap = _minus(column[i], centre)
-        total += weights[i] * gap * gap
-    return total
-
-
-@kernel
+@exact_kernel
 def gather(
     values: Floats, picks: Ints, centre: Floats, factor: Floats, rows: Ints, roots: Floats, out: Floats
 ) -> None:
-    """Copy standardized columns at `rows`, each row times its entry of `roots`."""
+    """Copy standardized columns at the sorted `rows`, each row times its entry of `roots`."""
     count = len(rows)
     consecutive = count > 0 and rows[count - 1] - rows[0] == count - 1
+    whole = count - count % LANES if consecutive else 0
     for j in range(len(picks)):
         column, target, c, f = values[picks[j]], out[j], centre[j], factor[j]
-        if consecutive:
-            run = column[rows[0] : rows[0] + count]
-            for i in range(count):
-                target[i] = _minus(run[i], c) * f * roots[i]
-        else:
-            for i in range(count):
-                target[i] = _minus(column[np.uint64(rows[i])], c) * f * roots[i]
+        following = picks[min(j + 2, len(picks) - 1)] * values.shape[1]
+        for i in range(0, whole, LANES):
+            prefetch(values, following + rows[0] + i)
+            store(target, i, (load(column, rows[0] + i) - splat(c)) * splat(f) * load(roots, i))
+        for i in range(whole, count):
+            prefetch(values, following + rows[i])
+            target[np.uint64(i)] = (column[np.uint64(rows[i])] - c) * f * roots[np.uint64(i)]
 
 
-@kernel
+@exact_kernel
 def add_times(
     values: Floats, picks: Ints, centre: Floats, factor: Floats, b: Floats, start: int, out: Floats
 ) -> None:
     """Add `b @ Z.T` to `out`, for the rows from `start` on. Columns with no coefficient are skipped."""
     count, n = out.shape
-    used = np.empty(len(picks) + 8, np.int64)
-    m = 0
+    origins, centres = np.empty(len(picks) + 2 * PANEL, np.int64), np.zeros(len(picks) + PANEL)
+    scaled, m = np.zeros((count + 3, len(picks) + PANEL)), 0
     for j in range(len(picks)):
+        used = False
         for k in range(count):
-            if b[k, j] != 0:
-                used[m] = j
-                m += 1
-                break
-    if m == 0:
-        return
-    used[m:] = used[m - 1]
-    scaled = np.zeros((count + 1, m + 8))
-    for k in range(count):
-        for u in range(m):
-            scaled[k, u] = b[k, used[u]] * factor[used[u]]
-    tile = np.empty((8, TILE // 2))
-    spare = np.zeros(TILE // 2)
-    for low in range(0, n, TILE // 2):
-        high = min(low + TILE // 2, n)
-        for u in range(0, m, 8):
-            for v in range(8):
-                column, c = values[picks[used[u + v]], start + low : start + high], centre[used[u + v]]
-                for i in range(high - low):
-                    tile[v, i] = _minus(column[i], c)
-            for k in range(0, count, 2):
-                second = out[k + 1, low:high] if k + 1 < count else spare
-                _add_eight(tile, scaled[k, u:], scaled[k + 1, u:], out[k, low:high], second)
-
-
-@kernel
-def _add_eight(tile: Floats, a: Floats, b: Floats, first: Floats, second: Floats) -> None:
-    a0, a1, a2, a3, a4, a5, a6, a7 = a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]
-    b0, b1, b2, b3, b4, b5, b6, b7 = b[0], b[1], b[2], b[3], b[4], b[5], b[6], b[7]
-    flat = tile.reshape(-1)
-    step = TILE // 2
-    for i in range(len(first)):
-        x0, x1, x2, x3 = flat[i], flat[i + step], flat[i + 2 * step], flat[i + 3 * step]
-        x4, x5, x6, x7 = flat[i + 4 * step], flat[i + 5 * step], flat[i + 6 * step], flat[i + 7 * step]
-        first[i] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3 + a4 * x4 + a5 * x5 + a6 * x6 + a7 * x7
-        second[i] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3 + b4 * x4 + b5 * x5 + b6 * x6 + b7 * x7
-
-
-@kernel
-def add_dots(
-    values: Floats, picks: Ints, centre: Floats, factor: Floats, r: Floats, start: int, out: Floats
-) -> None:
-    """Add `r @ Z` to `out`, for the rows from `start` on: four columns by four rows of `r` at a time."""
-    count, n = r.shape
-    m = len(picks)
-    for low in range(0, n, 4 * TILE):
-        high = min(low + 4 * TILE, n)
-        for j in range(0, m, 4):
-            j1, j2, j3 = min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)
-            x0, x1 = values[picks[j], start + low :], values[picks[j1], start + low :]
-            x2, x3 = values[picks[j2], start + low :], values[picks[j3], start + low :]
-            c0, c1, c2, c3 = centre[j], centre[j1], centre[j2], centre[j3]
+            scaled[k, m] = b[k, j] * factor[j]
+            used |= b[k, j] != 0
+        if used:
+            origins[m], centres[m] = picks[j] * values.shape[1] + start, centre[j]
+            m += 1
+    origins[m:] = origins[max(m - 1, 0)]
+    whole, groups = n - n % (2 * LANES), (count + 3) // 4
+    spare = np.zeros(n)
+    for low in range(0, whole, 4 * TILE):
+        for panel in range(0, m, PANEL):
             for k in range(0, count, 4):
-                r0, r1 = r[k, low:], r[min(k + 1, count - 1), low:]
-                r2, r3 = r[min(k + 2, count - 1), low:], r[min(k + 3, count - 1), low:]
-                s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-                s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
-                for i in range(high - low):
-                    z0, z1 = _minus(x0[i], c0), _minus(x1[i], c1)
-                    z2, z3 = _minus(x2[i], c2), _minus(x3[i], c3)
-                    s00, s01, s02, s03 = (
-                        s00 + r0[i] * z0,
-                        s01 + r0[i] * z1,
-                        s02 + r0[i] * z2,
-                        s03 + r0[i] * z3,
-                    )
-                    s10, s11, s12, s13 = (
-                        s10 + r1[i] * z0,
-                        s11 + r1[i] * z1,
-                        s12 + r1[i] * z2,
-                        s13 + r1[i] * z3,
-                    )
-                    s20, s21, s22, s23 = (
-                        s20 + r2[i] * z0,
-                        s21 + r2[i] * z1,
-                        s22 + r2[i] * z2,
-                        s23 + r2[i] * z3,
-                    )
-                    s30, s31, s32, s33 = (
-                        s30 + r3[i] * z0,
-                        s31 + r3[i] * z1,
-                        s32 + r3[i] * z2,
-                        s33 + r3[i] * z3,
-                    )
-                sums = (s00, s01, s02, s03, s10, s11, s12, s13, s20, s21, s22, s23, s30, s31, s32, s33)
-                for u in range(min(4, count - k)):
-                    for v in range(min(4, m - j)):
-                        out[k + u, j + v] += sums[4 * u + v] * factor[j + v]
+                o0, o1 = out[k], out[k + 1] if k + 1 < count else spare
+                o2, o3 = out[k + 2] if k + 2 < count else spare, out[k + 3] if k + 3 < count else spare
+                for i in range(low, min(low + 4 * TILE, whole), 2 * LANES):
+                    s0, s1, s2, s3 = load(o0, i), load(o1, i), load(o2, i), load(o3, i)
+                    t0, t1, t2, t3 = load(o0, i + LANES), load(o1, i + LANES), load(o2, i + LANES), load(o3, i + LANES)
+                    for u in range(k // 4, PANEL, groups):
+                        prefetch(values, origins[np.uint64(panel + PANEL + u)] + i)
+                        prefetch(values, origins[np.uint64(panel + PANEL + u)] + i + LANES)
+                    for u in range(PANEL):
+                        j, r = np.uint64(panel + u), np.uint64(k)
+                        x = load(values, origins[j] + i) - splat(centres[j])
+                        y = load(values, origins[j] + i + LANES) - splat(centres[j])
+                        b0, b1 = splat(scaled[r, j]), splat(scaled[r + np.uint64(1), j])
+                        b2, b3 = splat(scaled[r + np.uint64(2), j]), splat(scaled[r + np.uint64(3), j])
+                        s0, s1, s2, s3 = s0 + b0 * x, s1 + b1 * x, s2 + b2 * x, s3 + b3 * x
+                        t0, t1, t2, t3 = t0 + b0 * y, t1 + b1 * y, t2 + b2 * y, t3 + b3 * y
+                    _store_two(o0, i, s0, t0)
+                    _store_two(o1, i, s1, t1)
+                    _store_two(o2, i, s2, t2)
+                    _store_two(o3, i, s3, t3)
+    flat = values.reshape(-1)
+    for j in range(m):
+        for k in range(count):
+            for i in range(whole, n):
+                out[k, i] += scaled[k, j] * (flat[origins[j] + i] - centres[j])
+
+
+@inlined
+def _store_two(array: Floats, position: int, first: Any, second: Any) -> None:
+    store(array, position, first)
+    store(array, position + LANES, second)
 
 
 @exact_kernel
-def _minus(value: float, centre: float) -> float:
-    """A subtraction that the compiler may not move out of a sum."""
-    return value - centre
+def add_dots(
+    values: Floats, picks: Ints, centre: Floats, factor: Floats, r: Floats, start: int, out: Floats
+) -> None:
+    """Add `r @ Z` to `out`, for the rows from `start` on."""
+    count, n = r.shape
+    m, stride = len(picks), values.shape[1]
+    for low in range(0, n, 2 * TILE):
+        length = min(2 * TILE, n - low)
+        for j in range(0, m, 4):
+            j1, j2, j3 = min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)
+            columns = (picks[j], picks[j1], picks[j2], picks[j3])
+            origins = _origins(columns, stride, start + low)
+            for k in range(0, count, 4):
+                sides = (k, min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1))
+                # Each pass over these columns fetches two of the next ones.
+                soon = j + 4 + k // 2 % 4
+                ahead = _origins((picks[min(soon, m - 1)], picks[min(soon + 1, m - 1)], 0, 0), stride, start + low)
+                centres = (centre[j], centre[j1], centre[j2], centre[j3])
+                sums = _tile(values, origins, centres, r, _origins(sides, n, low), length, ahead)
+                for u in range(min(4, count - k)):
+                    for v in range(min(4, m - j)):
+                        out[k + u, j + v] += sums[u][v] * factor[j + v]
+
+
+@exact_kernel
+def add_gram(chunk: Floats, length: int, out: Floats) -> None:
+    """Add the lower triangle of `chunk[:, :length] @ chunk[:, :length].T` to `out`, with a ragged edge."""
+    m, stride = len(out), chunk.shape[1]
+    for block in range(0, m, SQUARE):
+        for i in range(block, m, 4):
+            rows = _origins((i, min(i + 1, m - 1), min(i + 2, m - 1), min(i + 3, m - 1)), stride, 0)
+            for j in range(block, min(block + SQUARE, i + 1), 4):
+                columns = _origins((j, min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)), stride, 0)
+                sums = _tile(chunk, columns, (0.0, 0.0, 0.0, 0.0), chunk, rows, length, None)
+                for u in range(min(4, m - i)):
+                    for v in range(min(4, m - j)):
+                        out[i + u, j + v] += sums[u][v]
+
+
+@kernel
+def mirror(lower: Floats) -> None:
+    """Copy the lower triangle over the upper one."""
+    for top in range(0, len(lower), 16):
+        for j in range(min(top + 16, len(lower))):
+            for i in range(max(top, j + 1), min(top + 16, len(lower))):
+                lower[j, i] = lower[i, j]
+
+
+@inlined
+def _origins(rows: Any, stride: int, start: int) -> Any:
+    return rows[0] * stride + start, rows[1] * stride + start, rows[2] * stride + start, rows[3] * stride + start
+
+
+@inlined
+def _tile(x: Floats, at: Any, centres: Any, r: Floats, sides: Any, length: int, ahead: Any) -> Any:
+    """The sixteen dot products of four runs of `r` with four centred runs of `x`."""
+    c0, c1, c2, c3 = splat(centres[0]), splat(centres[1]), splat(centres[2]), splat(centres[3])
+    s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+    for i in range(0, length - LANES + 1, LANES):
+        _prefetch_two(x, ahead, i)
+        z = (load(x, at[0] + i) - c0, load(x, at[1] + i) - c1, load(x, at[2] + i) - c2, load(x, at[3] + i) - c3)
+        s0, s1 = _add_scaled(s0, load(r, sides[0] + i), z), _add_scaled(s1, load(r, sides[1] + i), z)
+        s2, s3 = _add_scaled(s2, load(r, sides[2] + i), z), _add_scaled(s3, load(r, sides[3] + i), z)
+    t0, t1, t2, t3 = _totals(s0), _totals(s1), _totals(s2), _totals(s3)
+    for i in range(length - length % LANES, length):
+        e = (peek(x, at[0] + i) - centres[0], peek(x, at[1] + i) - centres[1], peek(x, at[2] + i) - centres[2], peek(x, at[3] + i) - centres[3])
+        t0, t1 = _add_scaled(t0, peek(r, sides[0] + i), e), _add_scaled(t1, peek(r, sides[1] + i), e)
+        t2, t3 = _add_scaled(t2, peek(r, sides[2] + i), e), _add_scaled(t3, peek(r, sides[3] + i), e)
+    return t0, t1, t2, t3
+
+
+@exact_kernel
+def _prefetch_two(x: Floats, origins: Any, i: int) -> None:
+    if origins is not None:
+        prefetch(x, origins[0] + i)
+        prefetch(x, origins[1] + i)
+
+
+@exact_kernel
+def _add_scaled(sums: Any, scale: Any, terms: Any) -> Any:
+    return sums[0] + scale * terms[0], sums[1] + scale * terms[1], sums[2] + scale * terms[2], sums[3] + scale * terms[3]
+
+
+@exact_kernel
+def _totals(sums: Any) -> Any:
+    return total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])

@@ -7,48 +7,38 @@ one vector instruction.
 import numpy as np
 
 from solvers.kernels.compile import kernel
+from solvers.kernels.lanes import LANES, load, splat, store
 from solvers.types.arrays import Floats, Ints
-
-LANES = 8
 
 
 @kernel
 def add_times(starts: Ints, columns: Ints, data: Floats, b: Floats, first: int, out: Floats) -> None:
     """Add `(X @ b).T` to `out`, for the rows from `first` on. `b` has `LANES` columns."""
-    flat = b.reshape(-1)
+    lane = np.empty(LANES)
     for i in range(out.shape[1]):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
+        sums = splat(0.0)
         for entry in range(np.uint64(starts[first + i]), np.uint64(starts[first + i + 1])):
-            x, lane = data[entry], flat[np.uint64(columns[entry] * LANES) :]
-            s0, s1, s2, s3 = s0 + x * lane[0], s1 + x * lane[1], s2 + x * lane[2], s3 + x * lane[3]
-            s4, s5, s6, s7 = s4 + x * lane[4], s5 + x * lane[5], s6 + x * lane[6], s7 + x * lane[7]
-        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+            sums = sums + splat(data[entry]) * load(b, columns[entry] * LANES)
+        store(lane, 0, sums)
         for k in range(len(out)):
-            out[k, i] += sums[k]
+            out[k, i] += lane[k]
 
 
 @kernel
 def add_dots(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, out: Floats) -> None:
     """Add `(r @ X[rows]).T` to `out`, which has `LANES` columns."""
-    flat = out.reshape(-1)
-    lane = np.zeros(LANES)
-    for i in range(len(rows)):
+    lanes = np.zeros((64, LANES))
+    for low in range(0, len(rows), 64):
+        count = min(64, len(rows) - low)
         for k in range(len(r)):
-            lane[k] = r[k, i]
-        r0, r1, r2, r3, r4, r5, r6, r7 = (
-            lane[0],
-            lane[1],
-            lane[2],
-            lane[3],
-            lane[4],
-            lane[5],
-            lane[6],
-            lane[7],
-        )
-        for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
-            x, s = data[entry], flat[np.uint64(columns[entry] * LANES) :]
-            s[0], s[1], s[2], s[3] = s[0] + x * r0, s[1] + x * r1, s[2] + x * r2, s[3] + x * r3
-            s[4], s[5], s[6], s[7] = s[4] + x * r4, s[5] + x * r5, s[6] + x * r6, s[7] + x * r7
+            side = r[k, low:]
+            for i in range(count):
+                lanes[i, k] = side[i]
+        for i in range(count):
+            row, scale = rows[low + i], load(lanes, i * LANES)
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                at = columns[entry] * LANES
+                store(out, at, load(out, at) + splat(data[entry]) * scale)
 
 
 @kernel
@@ -86,11 +76,11 @@ def moments(
         for entry in range(starts[i], starts[i + 1]):
             j = np.uint64(columns[entry])
             variances[j] += weights[i] * (data[entry] - means[j]) ** 2
-    for j in range(p):
-        if counts[j] < n:
-            variances[j] += max(1 - covered[j], 0.0) * means[j] ** 2
-        elif low[j] == high[j]:
-            means[j], variances[j] = low[j], 0.0
+    for c in range(p):
+        if counts[c] < n:
+            variances[c] += max(1 - covered[c], 0.0) * means[c] ** 2
+        elif low[c] == high[c]:
+            means[c], variances[c] = low[c], 0.0
 
 
 @kernel

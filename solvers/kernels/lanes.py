@@ -1,0 +1,129 @@
+"""Eight floats that kernels handle as one value.
+
+Numba vectorizes only innermost loops, and cannot prefetch. With these the products keep their sums in
+registers and read memory while they compute, at about twice the speed. LLVM lowers them to whatever
+vector instructions the processor has. Positions count entries from the start of a contiguous array,
+whatever its shape, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from solvers.types.arrays import Floats
+
+LANES = 8
+
+_INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
+
+
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """An array that starts on a cache line, where lanes load and store fastest."""
+    space = np.zeros(rows * width + LANES)
+    skip = -space.__array_interface__["data"][0] // 8 % LANES
+    return space[skip : skip + rows * width].reshape(rows, width)
+
+
+class LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+@register_model(LanesType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = LanesType()
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any = _VECTOR) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), pointee.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **flags)
+
+
+@intrinsic
+def load(typing: Any, array: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+
+    return _lanes(array, types.int64), emit
+
+
+@intrinsic
+def peek(typing: Any, array: Any, position: Any) -> Any:
+    """A single entry."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, ir.DoubleType()))
+
+    return types.float64(array, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return types.void(array, types.int64, _lanes), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Start reading this entry into the cache. Any position is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """One number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+
+    return _lanes(types.float64), emit
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name, double = f"llvm.vector.reduce.fadd.v{LANES}f64", ir.DoubleType()
+        return _call(builder, name, double, double(-0.0), arguments[0], fastmath=("reassoc",))
+
+    return types.float64(_lanes), emit
+
+
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+        return _lanes(_lanes, _lanes), emit
+
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
