@@ -54,7 +54,7 @@ class Model:
         with np.errstate(all="ignore"):
             mean = self.family.mean(link)
         if not np.isfinite(mean).all():
-            where = row_of(~np.isfinite(mean).all(axis=0))
+            where = row_of(int(np.isfinite(mean).all(axis=0).argmin()))
             raise Refusal(
                 f"The model has no finite prediction for {where}, which lies far outside its data.", "data"
             )

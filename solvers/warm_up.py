@@ -16,5 +16,5 @@ def warm_up() -> None:
     labels = {"level": Labels(np.arange(12) % 3, ["a", "b", "c"])}
     table = Table(["x", "level"], random.normal(size=(1, 12)), ["x"], labels)
     for family in (Gaussian(), Poisson()):
-        study = Study(table, table.names, 1.0 + random.poisson(3, 12), family=family, folds=Random(2))
+        study = Study(table, table.names, np.arange(1.0, 13.0), family=family, folds=Random(2))
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)

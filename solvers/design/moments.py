@@ -67,7 +67,7 @@ class Moments:
 
 
 def typical_values(design: Design) -> Floats:
-    """The median of a few rows for each dense column. It is one of its values, so a constant cancels exactly."""
+    """Each dense column's median over a few rows: one of its values, so a constant cancels exactly."""
     rows = np.unique(np.linspace(0, design.n - 1, 15).astype(np.int64))
     shift = np.zeros(design.p)
     for block, at in zip(design.blocks, design.places, strict=True):

@@ -16,16 +16,18 @@ from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Mask
 from solvers.types.path import Path, join
 
-BLOCK = 12  # lambdas checked together
+BLOCK = 8  # lambdas checked together
+SPACING = 3  # lambdas between those that the next block is extrapolated from
+MARGIN = 0.95  # a coefficient joins the working set if it is expected to enter above this share of lambda
 BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
-NEWCOMERS = 400  # coefficients that may join a small working set at once
+NEWCOMERS = 200  # coefficients that may join a small working set at once
 STEP_RATIO = 0.8  # longer steps down a wide or non-convex path get waypoints
 
 
-def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Floats]:
-    """The solution for an infinite lambda, labelled with the smallest lambda that gives it; and its pull."""
+def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Evaluation]:
+    """The solution for an infinite lambda, labelled with the smallest lambda that gives it; and the loss."""
     rest, free = penalty.rest, penalty.free & (loss.spread > 0)
-    point, pull = loss.null, loss.null_pull
+    point, there = loss.null, loss.at_null
     if free.any() or rest.any():
         working = np.flatnonzero(free | (rest != 0))
         held = ElasticNetPenalty.none(
@@ -37,11 +39,10 @@ def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Floats]:
         )
         there = loss.evaluate(working, found.intercepts, found.values)
         point = Path(point.lambdas, found.intercepts, working, found.values, point.kkt, there.deviance)
-        pull = there.pull[0]
         refuse_separation(loss, held, point)
-    noise = loss.noise(point.support, point.intercepts, point.values)
+    pull, noise = there.pull[0], loss.noise(point.support, point.intercepts, point.values)
     entry = penalty.entry(np.where(np.abs(pull) > noise * loss.spread, pull, 0.0))
-    return replace(point, lambdas=np.array([entry[~penalty.free].max(initial=0.0)])), pull
+    return replace(point, lambdas=np.array([entry[~penalty.free].max(initial=0.0)])), there
 
 
 def solve_path(
@@ -50,11 +51,14 @@ def solve_path(
     """Solve at each of the decreasing `lambdas`. `start` is a solution at a lambda near the first."""
     stretches = []
     if start is None:
-        start, pull = resting_point(loss, penalty)
+        start, there = resting_point(loss, penalty)
+        pull, intercept_pull = there.pull[0], there.intercept_pull[0]
         if at_rest := int((lambdas >= start.lambdas[0] * (1 - 1e-13)).sum()):
-            stretches.append(
-                certified(loss, penalty, replace(start[[0] * at_rest], lambdas=lambdas[:at_rest]))
+            resting = replace(start[[0] * at_rest], lambdas=lambdas[:at_rest])
+            there = Evaluation(
+                resting.deviance, np.tile(pull, (at_rest, 1)), np.tile(intercept_pull, (at_rest, 1))
             )
+            stretches.append(replace(resting, kkt=loss.certify(penalty, resting, there)[0]))
             lambdas = lambdas[at_rest:]
     else:
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
@@ -62,7 +66,7 @@ def solve_path(
         screened = needs_screening(loss.size, loss.n)
         steps = _with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
-        aims = 0.5 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
+        aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
         if screened:
             path = _solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:
@@ -106,7 +110,7 @@ def _solve_on(
 
 
 def _solve_in_blocks(
-    loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, last: Path, pull: Floats
+    loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, recent: Path, pull: Floats
 ) -> Path:
     blocks: list[Path] = []
     done, slope = 0, np.zeros(loss.size)
@@ -117,29 +121,26 @@ def _solve_in_blocks(
         block = slice(done, done + int((ahead >= BLOCK_RATIO * ahead[0]).sum()))
         end = lambdas[block.stop - 1]
         chosen = required.copy()
-        chosen[last.trimmed().support] = True
-        room = max(NEWCOMERS, int(chosen.sum()) // 2)
-        guess = pull + slope * (end - last.lambdas[0]) if done else pull
-        chosen = penalty.closure(
-            chosen | _largest(penalty.entry(guess) * ~(chosen | always), 0.95 * end, room)
-        )
+        chosen[recent.support] = True
+        room = max(NEWCOMERS, len(recent.support) // 2)
+        entry = penalty.entry(pull + slope * (end - recent.lambdas[-1]) if done else pull)
+        entry[chosen] = 0
+        chosen = penalty.closure(chosen | _largest(entry, MARGIN * end, room))
 
-        path, there, violations = _solve_on(loss, penalty, chosen, lambdas[block], aims[block], last)
+        path, there, violations = _solve_on(loss, penalty, chosen, lambdas[block], aims[block], recent)
         violations[:, chosen] = 0
         failed = violations.max(axis=1) > allowed[block]
         good = int(failed.argmax()) if failed.any() else len(path)
         # With no progress the working set only grows, so that the loop must end.
         required = always if good else chosen
         if failed.any():
-            required = required | _largest(
-                violations[good : good + 3].max(axis=0), allowed[done + good], room
-            )
+            required = required | _largest(violations[good:].max(axis=0), allowed[done + good], room)
         if good:
-            earlier, at = (
-                (there.pull[good - 2], path.lambdas[good - 2]) if good > 1 else (pull, last.lambdas[0])
-            )
-            last, pull, done = path[good - 1 : good], there.pull[good - 1], done + good
-            slope = (pull - earlier) / (last.lambdas[0] - at or np.inf)
+            back = max(good - 1 - SPACING, 0)
+            earlier, at = (there.pull[back], path.lambdas[back]) if good > 1 else (pull, recent.lambdas[-1])
+            pull, done = there.pull[good - 1], done + good
+            slope = (pull - earlier) / (path.lambdas[good - 1] - at or np.inf)
+            recent = path[np.arange(good - 1, -1, -SPACING)[2::-1]].trimmed()
             blocks.append(path[:good])
     return join(blocks)
 

@@ -69,7 +69,7 @@ class LeastSquares(Loss):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
-        solver = penalty.solver(self.hessian(working, start), start.on(working)[0])
+        solver = penalty.solver(self.hessian(working, start), start.on(working)[-1])
         # Precision is nearly free here, and leaves the caller's own check room for its rounding.
         values = solver.solve(self.null_pull[None, working], lambdas, 0.02 * aims)
         return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
@@ -82,6 +82,7 @@ class LeastSquares(Loss):
             return super().gram_of(columns)
         return self.gram if len(columns) == self.size else self.gram[np.ix_(columns, columns)]
 
+    @property
     def null_intercepts(self) -> Floats:
         return np.array([self.y_centre])
 

@@ -64,9 +64,14 @@ class Likelihood(Loss):
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
         part = Restriction(self, working)
-        newton = Newton(part, penalty, lambdas, aims, part.pack(start.intercepts, start.on(working))[0])
+        known = part.pack(start.intercepts, start.on(working))
+        steps, aims = np.append(start.lambdas, lambdas), np.append(np.zeros(len(start)), aims)
+        newton = Newton(part, penalty, steps, aims, known)
         newton.run()
-        return Solutions(*part.unpack(newton.points), self.evaluation(newton.losses, newton.pulls))
+        state, new = newton.state, slice(len(start), None)
+        return Solutions(
+            *part.unpack(state.points[new]), self.evaluation(state.losses[new], state.pulls[new])
+        )
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)
@@ -74,6 +79,7 @@ class Likelihood(Loss):
             part.hessian(part.pack(point.intercepts, point.on(working))[0]), len(working)
         )[0]
 
+    @lazy
     def null_intercepts(self) -> Floats:
         nothing = np.arange(0)
         part = Restriction(self, nothing)
@@ -87,9 +93,9 @@ class Likelihood(Loss):
         if not self.intercept or self.offset is None:
             return self.guess
         none = ElasticNetPenalty.none(np.zeros(0), np.zeros(0))
-        newton = Newton(part, none, np.zeros(1), np.zeros(1), point[0])
+        newton = Newton(part, none, np.zeros(2), np.zeros(2), point)
         newton.run()
-        return np.asarray(newton.points[0])
+        return np.asarray(newton.state.points[1])
 
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         score, curvature = self._typical

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.matrix import Design
+from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.lazy import lazy
@@ -65,12 +66,16 @@ class Loss(ABC):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
-        """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`."""
+        """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`.
+
+        `start` ends with the point to start from; solutions before it show where the path is heading.
+        """
 
     @abstractmethod
     def hessian(self, working: Ints, point: Path) -> Floats:
         """The curvature at one point, with the intercepts free to adjust."""
 
+    @property
     @abstractmethod
     def null_intercepts(self) -> Floats:
         """The intercepts of the model with no features."""
@@ -97,16 +102,20 @@ class Loss(ABC):
         return self.design.select(columns).gram(rows, weights[rows], ones=False)
 
     @lazy
+    def at_null(self) -> Evaluation:
+        return self.evaluate(np.arange(0), self.null_intercepts[None], np.zeros((1, 0)))
+
+    @lazy
     def null(self) -> Path:
         """The model with no features."""
-        intercepts, nothing = self._at_null
+        nothing = np.arange(0), np.zeros((1, 0))
         return Path(
-            np.array([np.inf]), intercepts, np.arange(0), np.zeros((1, 0)), np.zeros(1), nothing.deviance
+            np.array([np.inf]), self.null_intercepts[None], *nothing, np.zeros(1), self.at_null.deviance
         )
 
     @property
     def null_pull(self) -> Floats:
-        return np.asarray(self._at_null[1].pull[0])
+        return np.asarray(self.at_null.pull[0])
 
     @lazy
     def pull_scale(self) -> float:
@@ -127,12 +136,6 @@ class Loss(ABC):
         b[:, path.support] = path.values
         noise = self.noise(path.support, path.intercepts, path.values)
         violations = penalty.violations(found.pull, b, path.lambdas)
-        violations -= np.multiply(noise[:, None], self.spread, out=b)
-        violations /= (yardstick := self.yardstick(penalty, path.lambdas))[:, None]
+        worst = discount(violations, noise, self.spread, yardstick := self.yardstick(penalty, path.lambdas))
         intercepts = (np.abs(found.intercept_pull).max(axis=1, initial=0.0) - noise) / yardstick
-        return np.maximum(violations.max(axis=1, initial=0.0), intercepts), violations
-
-    @lazy
-    def _at_null(self) -> tuple[Floats, Evaluation]:
-        intercepts = self.null_intercepts()[None]
-        return intercepts, self.evaluate(np.arange(0), intercepts, np.zeros((1, 0)))
+        return np.maximum(worst, intercepts), violations

@@ -12,11 +12,13 @@ from typing import Protocol
 import numpy as np
 
 from solvers.design.matrix import Design
+from solvers.kernels import secant
 from solvers.penalties.base import Penalty
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats
 
 WINDOW = 8
-MEMORY = 8  # secant pairs kept for Anderson's method
+STRIDE = 2  # lambdas between those that a goal is extrapolated from
+MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
 MOST_STALLS = 12
@@ -42,20 +44,20 @@ def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]
         np.linalg.pinv(corner, 1e-13, hermitian=True) if len(corner) > 1 else 1 / np.maximum(corner, 1e-300)
     )
     coupling = inverse @ hessian[m:, :m]
-    complement = hessian[:m, m:] @ -coupling
-    complement += hessian[:m, :m]
-    return complement, inverse, coupling
+    return secant.complement(hessian, coupling), np.asarray(inverse), coupling
 
 
 class Quadratic:
     """The loss's second-order model around one point, plus the penalty."""
 
-    def __init__(self, loss: Smooth, penalty: Penalty, point: Floats) -> None:
+    def __init__(self, loss: Smooth, penalty: Penalty, centre: Floats, start: Floats) -> None:
         self.m = len(penalty.lower)
-        hessian = loss.hessian(point)
+        hessian = loss.hessian(centre)
+        if not np.isfinite(hessian.diagonal()).all():  # An extrapolated centre may be out of range.
+            hessian = loss.hessian(start)
         complement, self.inverse, self.coupling = without_intercepts(hessian, self.m)
         self.hessian = Design.of(hessian)
-        self.solver = penalty.solver(complement, point[: self.m])
+        self.solver = penalty.solver(complement, start[: self.m])
 
     def goals(self, points: Floats, pulls: Floats) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
@@ -67,137 +69,91 @@ class Quadratic:
         return np.concatenate([b, theirs @ self.inverse - b @ self.coupling.T], axis=1)
 
 
-class Anderson:
-    """Secant pairs of the fixed-point map. It hardly changes with lambda, so the window pools them."""
-
-    def __init__(self, width: int) -> None:
-        self.residuals = self.images = np.empty((0, width))
-
-    def learn(self, residuals: Floats, images: Floats) -> None:
-        norms = np.sqrt((residuals * residuals).sum(axis=1, keepdims=True)) + 1e-300
-        self.residuals = np.concatenate([self.residuals, residuals / norms])[-MEMORY:]
-        self.images = np.concatenate([self.images, images / norms])[-MEMORY:]
-
-    def correction(self, residuals: Floats) -> Floats:
-        gram = self.residuals @ self.residuals.T
-        gram.flat[:: len(gram) + 1] += 1e-6
-        return np.asarray(np.linalg.solve(gram, self.residuals @ residuals.T).T @ self.images)
-
-
 class Newton:
-    """After `run`, `points` holds the best point found for each lambda, with its `losses` and `pulls`."""
+    """The first `len(known)` lambdas come with their points, which need not be solutions. After `run`,
+    `points` holds the best point found for each of the others, with its `losses` and `pulls`."""
 
-    def __init__(self, loss: Smooth, penalty: Penalty, lambdas: Floats, aims: Floats, start: Floats) -> None:
+    def __init__(self, loss: Smooth, penalty: Penalty, lambdas: Floats, aims: Floats, known: Floats) -> None:
         self.loss, self.penalty, self.lambdas, self.aims = loss, penalty, lambdas, aims
-        count, self.m = len(lambdas), len(penalty.lower)
-        self.points = np.tile(start, (count, 1))
-        value, pull = loss.evaluate(start[None])
-        self.losses, self.pulls = np.repeat(value, count), np.repeat(pull, count, axis=0)
-        self.goals, self.images, self.residuals = np.zeros((3, *self.points.shape))
-        self.remembered, self.plain, self.finished = np.zeros((3, count), bool)
-        self.passes, self.stalls = np.zeros((2, count), np.int64)
-        self.damping, self.worst = np.ones(count), np.full(count, np.inf)
-        self.window = max(1, 2 * WINDOW // max(loss.predictors, 2)) if penalty.convex else 1
-        self.started = 1
-        self._refresh(0, 0)
+        count, self.m, self.started = len(lambdas), len(penalty.lower), len(known)
+        self.state = state = secant.Window.empty(count, known.shape[1])
+        state.points[: len(known)], state.finished[: len(known)] = known, True
+        state.losses[: len(known)], state.pulls[: len(known)] = loss.evaluate(known)
+        self.stride = 1  # between the known points, which are spaced out already
+        # A short stretch is solved all at once.
+        self.window = max(
+            1, (secant.SLOTS if count - len(known) <= secant.SLOTS else WINDOW) * 2 // max(loss.predictors, 2)
+        )
+        if not penalty.convex:
+            self.window = 1
+        middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
+        self._refresh((_lagrange(lambdas[: len(known)][-2:], middle) @ known[-2:])[0], known[-1])
 
     def run(self) -> None:
-        most_passes = MOST_PASSES
-        while not self.finished.all():
-            head = int(self.finished.argmin())
-            struggling = self.passes[head] > 3 * PATIENCE
+        state, most_passes = self.state, MOST_PASSES
+        while not state.finished[head := int(state.finished.argmin())]:
+            struggling = state.passes[head] > 3 * PATIENCE
             self._admit(min(head + (1 if struggling else self.window), len(self.lambdas)))
-            live = head + np.flatnonzero(~self.finished[head : head + 1 if struggling else self.started])
-            overshot = self._step(live)
-            self.waste += int((self.passes[live] > 2).sum()) * max(1, 4 // len(live))
-            self.age += 1
-            if self.passes[head] >= most_passes or self.stalls[head] >= MOST_STALLS:
-                self.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
+            live = slice(head, head + 1 if struggling else self.started)
+            self._step(live)
+            if state.passes[head] >= most_passes or state.stalls[head] >= MOST_STALLS:
+                state.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
                 most_passes = 5 * PATIENCE
-            if self.finished.all():
-                return
-            waited = min(self.passes[head], self.age) >= PATIENCE
-            if not self.finished[head] and (overshot[0] or struggling or waited):
-                if not np.array_equal(self.centre, self.points[head]):
-                    self._refresh(head, head)
-            elif self.waste > min(4 + self.m / 6, 48):
-                self._refresh(int(live[(len(live) - 1) * 3 // 4]), head)
+            self.age += 1
+            self.waste += int((state.passes[live] > 2).sum()) * max(1, 4 // (live.stop - head))
+            waited = min(state.passes[head], self.age) >= PATIENCE
+            if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
+                if not np.array_equal(self.centre, state.points[head]):
+                    self._refresh(state.points[head].copy(), state.points[head])
+            elif self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas):
+                self._refresh(state.points[live.stop - 1].copy(), state.points[head])
 
-    def _refresh(self, at: int, head: int) -> None:
-        self.centre = self.points[at].copy()
-        self.model = Quadratic(self.loss, self.penalty, self.centre)
-        self.anderson = Anderson(self.points.shape[1])
-        recent = slice(max(min(head, self.started - 3), 0), self.started)
-        self.goals[recent] = self.model.goals(self.points[recent], self.pulls[recent])
-        self.remembered[:], self.plain[recent] = False, True
+    def _refresh(self, centre: Floats, start: Floats) -> None:
+        """Build the Hessian at `centre`, and forget what was learned of the old one."""
+        state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
+        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 2
+        self.model = Quadratic(self.loss, self.penalty, centre, start)
+        state.goals[recent] = self.model.goals(state.points[recent], state.pulls[recent])
+        state.remembered[:], state.plain[recent] = 0, True
         self.waste = self.age = 0
 
     def _admit(self, stop: int) -> None:
-        """Start the lambdas up to `stop` from the last point, with goals extrapolated from the last few."""
-        last, new = self.started - 1, slice(self.started, stop)
+        """Start the lambdas up to `stop` from the last point, with goals extrapolated from earlier ones."""
+        state, last, new = self.state, self.started - 1, slice(self.started, stop)
         if stop <= self.started:
             return
-        self.points[new], self.losses[new], self.pulls[new] = (
-            self.points[last],
-            self.losses[last],
-            self.pulls[last],
+        state.points[new], state.losses[new], state.pulls[new] = (
+            state.points[last],
+            state.losses[last],
+            state.pulls[last],
         )
-        known = np.arange(max(last - 2, 0), last + 1)
-        self.goals[new] = _lagrange(self.lambdas[known], self.lambdas[new]) @ self.goals[known]
-        self.started = stop
+        b = state.points[new, : self.m]
+        state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
+        nodes = np.arange(last, -1, -self.stride)[:3]
+        state.goals[new] = _lagrange(self.lambdas[nodes], self.lambdas[new]) @ state.goals[nodes]
+        state.plain[new] = len(nodes) == 1
+        self.started, self.stride = stop, min(STRIDE, self.window)
 
-    def _step(self, live: Ints) -> Mask:
-        """Try each live lambda's goal. Returns where even a plain Newton step made things worse."""
-        m, lambdas, aims = self.m, self.lambdas[live], self.aims[live]
-        old, goals, damping = self.points[live], self.goals[live], self.damping[live]
-        points = self.model.minimize(goals, lambdas, 0.1 * aims)
-        whole = damping == 1
-        if not whole.all():
-            points[~whole] = (old + damping[:, None] * (points - old))[~whole]
+    def _step(self, live: slice) -> None:
+        """Try each live lambda's goal, keep the points that gain, and set the next goals."""
+        state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
+        points = self.model.minimize(state.goals[live], lambdas, 0.1 * aims)
+        for k in np.flatnonzero(state.damping[live] < 1):
+            old = state.points[live][k]
+            points[k] = old + state.damping[live][k] * (points[k] - old)
         losses, pulls = self.loss.evaluate(points)
-
-        with np.errstate(all="ignore"):
-            before = self.losses[live] + self.penalty.value(old[:, :m], lambdas)
-            gain = before - losses - self.penalty.value(points[:, :m], lambdas)
-            rounding = 1e-13 * (np.abs(before) + np.abs(self.losses[live]))
-            violations = np.abs(pulls)
-            violations[:, :m] = self.penalty.violations(pulls[:, :m], points[:, :m], lambdas)
-            worst = (violations - self.loss.noise(points)).max(axis=1, initial=0.0)
-        converged = (worst <= aims) & np.isfinite(gain)
-        better = converged | ((gain >= -rounding) & np.isfinite(worst))
-        overshot = ~better & self.plain[live]
-
-        kept = live[better]
-        self.points[kept], self.losses[kept], self.pulls[kept] = points[better], losses[better], pulls[better]
-        progress = better & ((gain > rounding) | (worst < 0.9 * self.worst[live]))
-        self.worst[kept] = np.minimum(self.worst[kept], worst[better])
-        self.stalls[live] = np.where(progress, 0, self.stalls[live] + (better | (damping < 1e-6)))
-        self.damping[live] = np.where(overshot, damping / 4, np.minimum(damping * (1 + 3 * better), 1.0))
-        self.passes[live] += 1
-        self.finished[live] = converged
-        self._next_goals(live, goals, better & whole)
-        return np.asarray(overshot)
-
-    def _next_goals(self, live: Ints, tried: Floats, sound: Mask) -> None:
-        images = self.model.goals(self.points[live], self.pulls[live])
-        residuals = images - tried
-        if (paired := sound & self.remembered[live]).any():
-            before = live[paired]
-            self.anderson.learn(
-                residuals[paired] - self.residuals[before], images[paired] - self.images[before]
-            )
-        self.images[live], self.residuals[live], self.remembered[live] = images, residuals, sound
-        mixing = len(self.anderson.residuals) > 0
-        self.goals[live] = images - self.anderson.correction(residuals * sound[:, None]) if mixing else images
-        self.plain[live] = ~(sound & mixing)
+        objectives = losses + self.penalty.value(points[:, :m], lambdas)
+        violations = self.penalty.violations(pulls[:, :m], points[:, :m], lambdas)
+        secant.judge(state, live.start, points, losses, pulls, objectives, violations, self.noise, aims)
+        secant.mix(state, live.start, self.model.goals(state.points[live], state.pulls[live]))
 
 
 def _lagrange(known: Floats, new: Floats) -> Floats:
     """Weights that extrapolate a polynomial through the `known` lambdas, where that is not a wild guess."""
     weights = np.ones((len(new), len(known)))
-    for i, node in enumerate(known.tolist()):
-        for other in known[:i].tolist() + known[i + 1 :].tolist():
-            weights[:, i] *= (new - other) / (node - other or 1e-300)
-    wild = ~(np.abs(weights).sum(axis=1) < 200)
-    weights[wild] = np.arange(len(known)) == len(known) - 1
+    with np.errstate(all="ignore"):
+        for i, node in enumerate(known.tolist()):
+            for other in known[:i].tolist() + known[i + 1 :].tolist():
+                weights[:, i] *= (new - other) / (node - other or 1e-300)
+    weights[~(np.abs(weights).sum(axis=1) < 100)] = np.arange(len(known)) == known.argmin()
     return weights

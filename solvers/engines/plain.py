@@ -86,7 +86,7 @@ def _triangle_from_rows(loss: Loss, columns: Ints) -> Floats:
     rows, root = np.flatnonzero(weights), np.zeros((len(columns), len(columns)))
     for chunk in chunks(slice(0, len(rows)), max(4 * len(columns), 2048)):
         block = design.columns(rows[chunk]) * np.sqrt(weights[rows[chunk]])
-        root = np.linalg.qr(np.concatenate([root, block.T]), mode="r")
+        root = np.asarray(np.linalg.qr(np.concatenate([root, block.T]), mode="r"))
         design.release()
     return root
 
@@ -98,7 +98,7 @@ def _refuse_if_spanned(loss: Loss, columns: Ints, shares: Floats) -> None:
     if np.sqrt(loss.row_weights() @ (left * left)) < 2 * COLLINEAR:
         partners = [loss.names[j] for j in columns[:-1][np.abs(shares) > 1e-6]]
         raise Refusal(
-            f"Column {quoted([loss.names[columns[-1]]])} is collinear with {quoted(partners)}, so the fit with "
-            "no penalty is not unique. Leave one of them out, or use ridge with a positive lambda.",
+            f"Column {quoted([loss.names[columns[-1]]])} is collinear with {quoted(partners)}, so the fit "
+            "with no penalty is not unique. Leave one of them out, or use ridge with a positive lambda.",
             "features",
         )

@@ -92,7 +92,7 @@ class Rotation:
         columns[: len(free), rows] = design.select(free).columns(rows)
         columns[len(free) :, rows] = vectors * np.sqrt(values)[:, None] / roots
         duals[:, rows] = vectors * roots / np.sqrt(values)[:, None]
-        names = [loss.names[j] for j in free] + [""] * len(values)
+        names = [loss.names[j] for j in free.tolist()] + [""] * len(values)
         square = loss.on(Design.of(columns), names, np.append(loss.spread[free], np.sqrt(values)))
         return cls(
             square, np.tile(np.repeat([0.0, 1.0], [len(free), len(values)]), loss.predictors), free, duals

@@ -32,8 +32,9 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
         order = np.argsort(-size)[: int((size > 1e-6 * size.max()).sum())]
         names = list(dict.fromkeys(loss.names[j] for j in suspects[order] % loss.design.p))
         raise Refusal(
-            f"There is separation along {quoted(names)}: some rows are predicted perfectly, so unpenalized "
-            "coefficients would be infinite. Penalize those features, merge thin levels, or leave them out.",
+            f"There is separation along {quoted(names)}: some rows are predicted perfectly, so "
+            "unpenalized coefficients would be infinite. Penalize those features, merge thin levels, or "
+            "leave them out.",
             "features",
         )
 

@@ -89,7 +89,12 @@ def add_times(
                 o2, o3 = out[k + 2] if k + 2 < count else spare, out[k + 3] if k + 3 < count else spare
                 for i in range(low, min(low + 4 * TILE, whole), 2 * LANES):
                     s0, s1, s2, s3 = load(o0, i), load(o1, i), load(o2, i), load(o3, i)
-                    t0, t1, t2, t3 = load(o0, i + LANES), load(o1, i + LANES), load(o2, i + LANES), load(o3, i + LANES)
+                    t0, t1, t2, t3 = (
+                        load(o0, i + LANES),
+                        load(o1, i + LANES),
+                        load(o2, i + LANES),
+                        load(o3, i + LANES),
+                    )
                     for u in range(k // 4, PANEL, groups):
                         prefetch(values, origins[np.uint64(panel + PANEL + u)] + i)
                         prefetch(values, origins[np.uint64(panel + PANEL + u)] + i + LANES)
@@ -135,7 +140,9 @@ def add_dots(
                 sides = (k, min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1))
                 # Each pass over these columns fetches two of the next ones.
                 soon = j + 4 + k // 2 % 4
-                ahead = _origins((picks[min(soon, m - 1)], picks[min(soon + 1, m - 1)], 0, 0), stride, start + low)
+                ahead = _origins(
+                    (picks[min(soon, m - 1)], picks[min(soon + 1, m - 1)], 0, 0), stride, start + low
+                )
                 centres = (centre[j], centre[j1], centre[j2], centre[j3])
                 sums = _tile(values, origins, centres, r, _origins(sides, n, low), length, ahead)
                 for u in range(min(4, count - k)):
@@ -169,7 +176,12 @@ def mirror(lower: Floats) -> None:
 
 @inlined
 def _origins(rows: Any, stride: int, start: int) -> Any:
-    return rows[0] * stride + start, rows[1] * stride + start, rows[2] * stride + start, rows[3] * stride + start
+    return (
+        rows[0] * stride + start,
+        rows[1] * stride + start,
+        rows[2] * stride + start,
+        rows[3] * stride + start,
+    )
 
 
 @inlined
@@ -179,12 +191,22 @@ def _tile(x: Floats, at: Any, centres: Any, r: Floats, sides: Any, length: int, 
     s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
     for i in range(0, length - LANES + 1, LANES):
         _prefetch_two(x, ahead, i)
-        z = (load(x, at[0] + i) - c0, load(x, at[1] + i) - c1, load(x, at[2] + i) - c2, load(x, at[3] + i) - c3)
+        z = (
+            load(x, at[0] + i) - c0,
+            load(x, at[1] + i) - c1,
+            load(x, at[2] + i) - c2,
+            load(x, at[3] + i) - c3,
+        )
         s0, s1 = _add_scaled(s0, load(r, sides[0] + i), z), _add_scaled(s1, load(r, sides[1] + i), z)
         s2, s3 = _add_scaled(s2, load(r, sides[2] + i), z), _add_scaled(s3, load(r, sides[3] + i), z)
     t0, t1, t2, t3 = _totals(s0), _totals(s1), _totals(s2), _totals(s3)
     for i in range(length - length % LANES, length):
-        e = (peek(x, at[0] + i) - centres[0], peek(x, at[1] + i) - centres[1], peek(x, at[2] + i) - centres[2], peek(x, at[3] + i) - centres[3])
+        e = (
+            peek(x, at[0] + i) - centres[0],
+            peek(x, at[1] + i) - centres[1],
+            peek(x, at[2] + i) - centres[2],
+            peek(x, at[3] + i) - centres[3],
+        )
         t0, t1 = _add_scaled(t0, peek(r, sides[0] + i), e), _add_scaled(t1, peek(r, sides[1] + i), e)
         t2, t3 = _add_scaled(t2, peek(r, sides[2] + i), e), _add_scaled(t3, peek(r, sides[3] + i), e)
     return t0, t1, t2, t3
@@ -199,7 +221,12 @@ def _prefetch_two(x: Floats, origins: Any, i: int) -> None:
 
 @exact_kernel
 def _add_scaled(sums: Any, scale: Any, terms: Any) -> Any:
-    return sums[0] + scale * terms[0], sums[1] + scale * terms[1], sums[2] + scale * terms[2], sums[3] + scale * terms[3]
+    return (
+        sums[0] + scale * terms[0],
+        sums[1] + scale * terms[1],
+        sums[2] + scale * terms[2],
+        sums[3] + scale * terms[3],
+    )
 
 
 @exact_kernel

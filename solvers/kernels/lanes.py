@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from solvers.types.arrays import Floats
 
 LANES = 8
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # Calls leave out the first parameter.
 
 _INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
 

@@ -16,7 +16,7 @@ from solvers.types.path import Path
 
 @dataclass(frozen=True)
 class Ols(Method):
-    """Least squares with no penalty and no lambda; with another family, the plain generalized linear model."""
+    """Least squares, with no penalty and no lambda. With another family, the plain GLM."""
 
     name = "ols"
     penalized = False

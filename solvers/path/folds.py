@@ -121,7 +121,7 @@ class Grouped(Folds):
 
 @dataclass(frozen=True)
 class Forward(Folds):
-    """For time series: the distinct times are cut into `count + 1` blocks, each predicted from earlier ones."""
+    """For time series: distinct times are cut into `count + 1` blocks, each predicted from the past."""
 
     kind = "forward"
     key_field = "by"

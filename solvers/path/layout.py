@@ -15,7 +15,7 @@ from solvers.types.lazy import lazy
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`design` is unscaled and covers every row of the sample. `categories` are the columns that share a scale."""
+    """`design` is unscaled and has every row of the sample. Each of `categories` shares a scale."""
 
     sample: Sample
     encoding: Encoding

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Method(ABC):
 
     name: ClassVar[str]
     penalized: ClassVar[bool] = True
+    # A dataclass of what a fit's answer adds for this method, with fields declared as options are.
+    report_type: ClassVar[type | None] = None
 
     @abstractmethod
     def span(self, problem: Problem) -> tuple[float, float]:
@@ -47,6 +49,15 @@ class Method(ABC):
     def norm(self) -> int:
         """The norm of its norm ratio."""
         return 1
+
+    @property
+    def certificate(self) -> Literal["optimality", "stationarity"]:
+        """What a small `kkt` proves: a global minimum, or only that no small step gains."""
+        return "optimality"
+
+    def report(self, problem: Problem, point: Path) -> object | None:
+        """Its `report_type` for one solution."""
+        return None
 
     def size(self, problem: Problem, b: Floats) -> float:
         """`P(b)`, which a budget bounds."""

@@ -36,6 +36,7 @@ class Fit:
     notices: list[Notice]
     summary: Summary | None = None
     refit: "Fit | None" = None
+    report: object | None = None
 
     @property
     def selected(self) -> Ints:
@@ -88,6 +89,7 @@ def fit_at(
 def describe(problem: Problem, method: Method, point: Path, tolerance: float, refit: bool = False) -> Fit:
     """A method's solution at one lambda, in the caller's terms."""
     result = _fit_of(problem, method, point, method.degrees_of_freedom(problem, point), tolerance)
+    result = replace(result, report=method.report(problem, point))
     if not refit:
         return result
     try:

@@ -59,6 +59,6 @@ def convergence_notices(path: Path, tolerance: float) -> list[Notice]:
     )
     message = (
         f"The solver did not converge at {where}: kkt is up to {path.kkt[missed].max():.2g}, against a "
-        f"tolerance of {tolerance:g}. The best solution found is returned. A larger lambda is easier to solve."
+        f"tolerance of {tolerance:g}. The best solution found is returned. Larger lambdas are easier."
     )
     return [Notice("not_converged", message)]
