@@ -1,10 +1,14 @@
 """The answers of the routes that fit models. Null is a value that is not defined."""
 
-from pydantic import Field
+from typing import Any, Literal
+
+from pydantic import Field, create_model
 
 from app.schemas.base import Answer, Schema
 from app.schemas.model import ModelDocument
 from app.schemas.options import FamilyField, MethodField
+from app.schemas.variants import reported
+from solvers.methods import METHODS
 from solvers.path.metrics import Metric
 from solvers.selection.cv import Rule
 
@@ -62,6 +66,9 @@ class _Solved(Answer):
     family: FamilyField = Field(description="The family, with its link and, for binomial, the event.")
     objective: str = Field(description="The formula that was minimized; `b` is standardized.")
     converged: bool = Field(description="Whether `kkt` is within the tolerance.")
+    certificate: Literal["optimality", "stationarity"] = Field(
+        description="What `kkt` certifies: a global minimum or, for a method that is not convex, a local one."
+    )
     rows: Rows = Field(description="How many rows were used, dropped or filled in.")
 
 
@@ -84,7 +91,13 @@ class RefitAnswer(_Solved):
     model_id: str | None = Field(None, description="With `save`: the stored model's id.")
 
 
-class FitAnswer(RefitAnswer):
+_REPORTS = [reported(each.report_type, optional=True) for each in METHODS.values() if each.report_type]
+_Reported: Any = create_model(
+    "Reported", __base__=RefitAnswer, **{name: field for fields in _REPORTS for name, field in fields.items()}
+)
+
+
+class FitAnswer(_Reported):
     """One model. For multinomial, the intercept and each coefficient have a value for each label."""
 
     refit: RefitAnswer | None = Field(None, description="With `refit`: the selected features, unpenalized.")

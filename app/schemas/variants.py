@@ -58,6 +58,23 @@ def written(instance: Any, tag: str) -> dict[str, Any]:
     return {tag: getattr(instance, tag), **options}
 
 
+def reported(cls: type, *, optional: bool = False) -> dict[str, Any]:
+    """The schema's fields for a result dataclass whose own fields are declared as options are."""
+    hints, default = get_type_hints(cls), None if optional else ...
+    return {
+        field.name: (
+            _from_json(hints[field.name], {}),
+            Field(default, description=field.metadata["description"]),
+        )
+        for field in dataclasses.fields(cls)
+    }
+
+
+@cache
+def _nested(cls: type) -> type[Schema]:
+    return create_model(cls.__name__, __base__=Schema, __doc__=inspect.getdoc(cls), **reported(cls))
+
+
 def misplaced(option: str, registry: Mapping[str, type], field: str, tag: str = "name") -> str | None:
     """Where an option goes, if it is one of this registry's."""
     owners = [name for name, cls in registry.items() if option in {f.name for f in dataclasses.fields(cls)}]
@@ -136,6 +153,8 @@ def _from_json(hint: Any, bounds: Mapping[str, Any]) -> Any:
     origin = get_origin(hint)
     if hint in (int, float):
         return Annotated[hint, Field(**bounds)]
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return _nested(hint)
     if origin in (None, Literal, Annotated):
         return hint
     parts = tuple(_from_json(part, bounds) for part in get_args(hint))

@@ -80,7 +80,7 @@ def add_times(
             origins[m], centres[m] = picks[j] * values.shape[1] + start, centre[j]
             m += 1
     origins[m:] = origins[max(m - 1, 0)]
-    whole, groups = n - n % (2 * LANES), (count + 3) // 4
+    whole, groups, width = n - n % (2 * LANES), (count + 3) // 4, scaled.shape[1]
     spare = np.zeros(n)
     for low in range(0, whole, 4 * TILE):
         for panel in range(0, m, PANEL):
@@ -99,11 +99,10 @@ def add_times(
                         prefetch(values, origins[np.uint64(panel + PANEL + u)] + i)
                         prefetch(values, origins[np.uint64(panel + PANEL + u)] + i + LANES)
                     for u in range(PANEL):
-                        j, r = np.uint64(panel + u), np.uint64(k)
-                        x = load(values, origins[j] + i) - splat(centres[j])
-                        y = load(values, origins[j] + i + LANES) - splat(centres[j])
-                        b0, b1 = splat(scaled[r, j]), splat(scaled[r + np.uint64(1), j])
-                        b2, b3 = splat(scaled[r + np.uint64(2), j]), splat(scaled[r + np.uint64(3), j])
+                        at, c = origins[np.uint64(panel + u)] + i, splat(peek(centres, panel + u))
+                        x, y, j = load(values, at) - c, load(values, at + LANES) - c, k * width + panel + u
+                        b0, b1 = splat(peek(scaled, j)), splat(peek(scaled, j + width))
+                        b2, b3 = splat(peek(scaled, j + 2 * width)), splat(peek(scaled, j + 3 * width))
                         s0, s1, s2, s3 = s0 + b0 * x, s1 + b1 * x, s2 + b2 * x, s3 + b3 * x
                         t0, t1, t2, t3 = t0 + b0 * y, t1 + b1 * y, t2 + b2 * y, t3 + b3 * y
                     _store_two(o0, i, s0, t0)
