@@ -29,6 +29,7 @@ _SPELLINGS = [
         rf"{_DAY}[- /]?{_NAME}[- /,]*{_YEAR}",
         rf"{_NAME}[- /]{_DAY}[- /,]+{_YEAR}",
         rf"{_NAME}[- /](?P<y>\d{{4}})",
+        rf"(?P<y>\d{{4}})[- /]{_NAME}",
         rf"{_NAME}-(?P<y>\d\d)",
         r"q(?P<q>[1-4])[- /]?(?P<y>\d{4})",
         r"(?P<y>\d{4})[- /]?q(?P<q>[1-4])",

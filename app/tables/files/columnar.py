@@ -36,7 +36,7 @@ def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) ->
     check_options(options, names)
     for group in groups(len(names), n_rows):
         with _readable(form):
-            chosen = table.select(names[group.start : group.stop]).cast({pl.String: compact()})
+            chosen = table.select(pl.nth(group)).cast({pl.String: compact()})
             columns = chosen.collect(engine="streaming").get_columns()
         while columns:
             yield _typed(columns.pop(0), options)
@@ -64,7 +64,7 @@ def _typed(series: pl.Series, options: ReadOptions) -> Named:
         raise Refusal(f"Column {quoted([name])} holds lists, structures or bytes. Leave it out of the file.")
     if isinstance(dtype, pl.Categorical | pl.Enum):
         return TextColumn(name, series, options).as_declared()
-    if name in options.text:
+    if name in options.text and dtype != pl.Duration:
         return TextColumn(name, series.cast(pl.String), options).as_declared()
     kind: Kind | None = "boolean" if dtype == pl.Boolean else None
     if dtype in (pl.Date, pl.Datetime):

@@ -25,7 +25,7 @@ def read_sheet(file: Path, options: ReadOptions) -> Rows:
         book = fastexcel.read_excel(file.read_bytes())
         name = _chosen(book, options.sheet)
         texts, numbers = (_cells(book, name, dtype) for dtype in ("string", "float"))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
         raise Refusal("The file is a zip archive, but no readable xlsx workbook. Save it again.") from None
     if texts.is_empty():
         raise Refusal(f"The sheet {quoted([name])} is empty.")
