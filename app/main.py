@@ -16,6 +16,7 @@ from app.routes import computing, datasets, health, models
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context
 from app.settings import Settings
+from app.storage.converter import Converter
 from app.storage.datasets import Datasets
 from app.storage.models import Models
 from app.storage.store import Store
@@ -48,7 +49,10 @@ def prepare() -> None:
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     # The solvers split work over the cores themselves, and BLAS's own threads would fight theirs.
     threadpool_limits(1, "blas")
-    with ThreadPoolExecutor(app.state.settings.workers, "request") as app.state.pool:
+    with (
+        Converter() as app.state.converter,
+        ThreadPoolExecutor(app.state.settings.workers, "request") as app.state.pool,
+    ):
         app.state.warming = app.state.pool.submit(prepare)
         yield
 

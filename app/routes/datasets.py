@@ -65,9 +65,8 @@ async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query
     limit = state.settings.max_upload_bytes
 
     def store(body: Path) -> Response:
-        dataset_id = service.upload(
-            body, request.headers.get("content-type", ""), options, state.datasets, limit
-        )
+        content_type = request.headers.get("content-type", "")
+        dataset_id = service.upload(body, content_type, options, limit, state.converter, state.datasets)
         response = _answer(state.datasets.describe(dataset_id), 201)
         response.headers["Location"] = f"{request.url.path}/{dataset_id}"
         return response

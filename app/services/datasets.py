@@ -1,5 +1,6 @@
 """From a request's body on disk to a stored dataset."""
 
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,23 @@ from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
+from app.storage.converter import Converter
 from app.storage.datasets import Datasets
 from app.tables.files.options import ReadOptions
-from app.tables.files.reader import read_file, unpacked
+from app.tables.files.reader import unpacked
 from solvers.types.errors import Refusal
 
 _ONE_FIELD = "Send the form with the one field `file`. Options go in the query string."
 
 
-def upload(body: Path, content_type: str, options: ReadOptions, datasets: Datasets, max_bytes: int) -> str:
+def upload(
+    body: Path,
+    content_type: str,
+    options: ReadOptions,
+    max_bytes: int,
+    converter: Converter,
+    datasets: Datasets,
+) -> str:
     """Stores the table in `body`, a file in a scratch folder, and gives its id."""
     media_type, parameters = parse_options_header(content_type)
     file = unpacked(body, max_bytes)
@@ -24,7 +33,7 @@ def upload(body: Path, content_type: str, options: ReadOptions, datasets: Datase
         file = _form_file(file, parameters.get(b"boundary"))
     elif options.charset is None and b"charset" in parameters:
         options = options.model_copy(update={"charset": parameters[b"charset"].decode("latin-1")})
-    return datasets.add(read_file(file, options, max_bytes))
+    return datasets.add(partial(converter.convert, file, options, max_bytes))
 
 
 def page(datasets: Datasets, after: str, limit: int) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Uploaded tables: immutable, and named by their content."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from app.errors import NotFound
 from app.storage import layout
 from app.storage.store import Store
-from app.tables.source import Named, Source
+from app.tables.source import Source
 from solvers.types.errors import quoted
 
 
@@ -19,9 +20,10 @@ class Datasets:
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    def add(self, columns: Iterable[Named]) -> str:
+    def add(self, write: Callable[[Path], str]) -> str:
+        """Stores the table that `write` lays out in a folder, under the digest that it gives."""
         with self.store.scratch() as folder:
-            dataset_id = layout.write_table(columns, folder)[:32]
+            dataset_id = write(folder)[:32]
             if not self.store.exists("datasets", dataset_id, layout.INDEX):
                 for name in layout.FILES:
                     self.store.move_in(folder / name, "datasets", dataset_id, name)

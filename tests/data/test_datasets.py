@@ -1,8 +1,11 @@
 import gzip
+import io
 import json
+from functools import partial
 
 import httpx
 import numpy as np
+import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from numpy.testing import assert_array_equal
@@ -12,6 +15,7 @@ from app.routes.datasets import EXAMPLE, EXAMPLE_ID
 from app.schemas.datasets import Dataset, DatasetList
 from app.settings import Settings
 from app.storage.datasets import Datasets
+from app.storage.layout import write_table
 from app.storage.store import Store
 from app.tables.inline import read_data
 from app.tables.source import Named
@@ -88,9 +92,18 @@ def test_a_file_past_the_limit_leaves_nothing_behind(small, tmp_path):
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
+def test_a_file_that_aborts_its_reader_leaves_the_service_running(upload):
+    file = io.BytesIO()
+    pl.DataFrame({"a": ["x" * 21]}).write_ipc_stream(file)
+    length, vast = (size.to_bytes(8, "little") for size in (21, 1 << 55))
+    assert length in file.getvalue()
+    assert "more memory" in upload(file.getvalue().replace(length, vast), 422)["detail"]
+    assert upload(EXAMPLE)["id"] == EXAMPLE_ID
+
+
 @pytest.mark.parametrize("scheme", ["file", "memory"])
 def test_a_table_outlives_its_dataset_and_is_read_only(tmp_path, scheme):
-    dataset_id = Datasets(Store(f"{scheme}://{tmp_path}")).add(COLUMNS)
+    dataset_id = Datasets(Store(f"{scheme}://{tmp_path}")).add(partial(write_table, COLUMNS))
     datasets = Datasets(Store(f"{scheme}://{tmp_path}"))
     table = read_data(json.dumps({"dataset": dataset_id}).encode(), datasets).table
     datasets.delete(dataset_id)
@@ -103,7 +116,7 @@ def test_a_table_outlives_its_dataset_and_is_read_only(tmp_path, scheme):
 
 def test_an_id_is_never_a_path(tmp_path):
     datasets = Datasets(Store(tmp_path))
-    dataset_id = datasets.add(COLUMNS)
+    dataset_id = datasets.add(partial(write_table, COLUMNS))
     for path in (f"../datasets/{dataset_id}", f"{dataset_id}/.", "..", "*", ""):
         with pytest.raises(Refusal, match="no dataset"):
             datasets.delete(path)

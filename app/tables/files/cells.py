@@ -97,7 +97,6 @@ class TextColumn:
             days = self._days(absent)
             if self._holds(days, absent, "date"):
                 return self._numbers(days, absent, "date")
-        # Leading zeros mark codes, such as postcodes.
         may_be_numbers = absent.all() or (self.texts.str.contains(r"\d").any() and not self._is_padded())
         if may_be_numbers:
             values = self._values(absent, decimal)
@@ -106,7 +105,10 @@ class TextColumn:
         return self._labels(declared | lowered.is_in(MISSING).to_numpy())
 
     def _is_padded(self) -> bool:
-        return self.texts.str.contains(r"^0\d+$").any() and not self.texts.str.contains(r"\d[.,]\d").any()
+        """Digits padded with zeros to one length are codes, such as postcodes."""
+        if not self.texts.str.contains(r"^0\d+$").any() or self.texts.str.contains(r"\d[.,]\d").any():
+            return False
+        return self.texts.filter(self.texts.str.contains(r"^\d+$")).str.len_bytes().n_unique() == 1
 
     def _seems_dated(self, absent: Mask) -> bool:
         present = self.texts.filter(~absent)

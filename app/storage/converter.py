@@ -1,0 +1,87 @@
+"""Turns an uploaded file into a table's files, in another process.
+
+A damaged Parquet or Arrow file can abort the process that reads it, and that must not be the service.
+Requests and replies are lines of JSON, and a worker ends when its input closes.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import Literal
+
+import msgspec
+
+from app.storage.layout import write_table
+from app.tables.files.options import ReadOptions
+from app.tables.files.reader import read_file
+from solvers.types.errors import Refusal, TooLarge
+
+_Reply = tuple[Literal["digest", "refused", "too_large"], str]
+_SMALL_BYTES = 1 << 26
+
+
+class Converter:
+    """Keeps a worker waiting, so that an upload does not pay for its start."""
+
+    def __enter__(self) -> "Converter":
+        self._idle = [_start()]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._idle:
+            _stop(self._idle.pop())
+
+    def convert(self, file: Path, options: ReadOptions, max_bytes: int, folder: Path) -> str:
+        """What `write_table` does and gives."""
+        worker = self._take()
+        request = msgspec.json.encode([str(file), options.model_dump(), max_bytes, str(folder)])
+        assert worker.stdin is not None and worker.stdout is not None
+        with suppress(BrokenPipeError):
+            worker.stdin.write(request + b"\n")
+        reply = worker.stdout.readline()
+        if not reply or sum(each.stat().st_size for each in [file, *folder.iterdir()]) > _SMALL_BYTES:
+            _stop(worker)  # Which also returns its memory.
+            worker = _start()
+        self._idle.append(worker)
+        if not reply:
+            raise Refusal("The file is damaged, or needs more memory than the service has. Write it again.")
+        outcome, text = msgspec.json.decode(reply, type=_Reply)
+        if outcome != "digest":
+            raise TooLarge(text) if outcome == "too_large" else Refusal(text)
+        return text
+
+    def _take(self) -> "Popen[bytes]":
+        with suppress(IndexError):
+            while (worker := self._idle.pop()).poll() is not None:
+                _stop(worker)
+            return worker
+        return _start()
+
+
+def _start() -> "Popen[bytes]":
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    return Popen([sys.executable, "-P", "-m", __name__], 0, stdin=PIPE, stdout=PIPE, env=environment)
+
+
+def _stop(worker: "Popen[bytes]") -> None:
+    with worker:
+        worker.kill()
+
+
+def _reply(file: str, options: dict[str, object], max_bytes: int, folder: str) -> _Reply:
+    try:
+        columns = read_file(Path(file), ReadOptions.model_validate(options), max_bytes)
+        return "digest", write_table(columns, Path(folder))
+    except Refusal as refusal:
+        return "too_large" if isinstance(refusal, TooLarge) else "refused", refusal.message
+    except OSError as error:
+        return "too_large", f"The service could not store the table: {error.strerror}."
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt), open(os.dup(1), "wb", 0) as replies:
+        os.dup2(2, 1)  # Whatever a library prints goes to the log.
+        for line in sys.stdin.buffer:
+            replies.write(msgspec.json.encode(_reply(*msgspec.json.decode(line))) + b"\n")
