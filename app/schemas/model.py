@@ -38,6 +38,9 @@ class ModelDocument(Schema):
     )
     fills: dict[str, float | str] = Field(description="What stands in for a missing value, by column.")
     dates: list[str] = Field(description="The columns that hold dates, which count as days since 1970.")
+    matrix_width: int | None = Field(
+        None, description="If it was fitted on an `X` with no names: how many columns that had."
+    )
     offset: Needed | None = Field(None, description="The offset that scoring needs, if any.")
     exposure: Needed | None = Field(None, description="The exposure that scoring needs, if any.")
 

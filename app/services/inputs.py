@@ -28,6 +28,7 @@ class Inputs:
     study: Study
     boolean_response: bool
     dates: list[str]
+    unnamed_width: int | None
 
 
 def read_inputs(request: StudyRequest, context: Context) -> Inputs:
@@ -69,7 +70,8 @@ def read_inputs(request: StudyRequest, context: Context) -> Inputs:
         column_names=names,
     )
     boolean = source.y_is_boolean if request.target is None else source.kinds.get(request.target) == "boolean"
-    return Inputs(study, boolean, [name for name, kind in source.kinds.items() if kind == "date"])
+    dates = [name for name, kind in source.kinds.items() if kind == "date"]
+    return Inputs(study, boolean, dates, source.unnamed_width)
 
 
 def grid_of(request: PathRequest) -> Grid:

@@ -24,6 +24,7 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
     if isinstance(document, str):
         document = parse(context.models.read(document, "model"), ModelDocument)
     model, source = read_document(document, "model"), read_data(request.data, context.datasets)
+    _check_width(document.matrix_width, source.unnamed_width)
     _check_dates(document, model, source)
     prediction = model.predict(
         source.table,
@@ -67,6 +68,15 @@ def _needed(needed: Needed | None, raw: msgspec.Raw | None, table: Table, role: 
             raise Refusal(message, role)
         given = needed.column
     return values_of(given, table, role)
+
+
+def _check_width(trained: int | None, given: int | None) -> None:
+    """Columns with no names are matched by position, and one more or less may shift them all."""
+    if trained and given and trained != given:
+        message = (
+            f"`X` has {given} columns, but had {trained} in training. Send the same, or `feature_names`."
+        )
+        raise Refusal(message, "data", "X")
 
 
 def _check_dates(document: ModelDocument, model: Model, source: Source) -> None:

@@ -59,14 +59,16 @@ def read_column(raw: Json, *at: str | int) -> Column:
 
 
 def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
-    table = read_matrix(fields["X"], fields.get("feature_names", b"null"))
+    names = fields.get("feature_names", b"null")
+    table = read_matrix(fields["X"], names)
+    width = len(table.names) if memoryview(names) == b"null" else None
     if "y" not in fields or memoryview(fields["y"]) == b"null":
-        return Source(table)
+        return Source(table, unnamed_width=width)
     y, is_boolean = read_array(fields["y"], "y", "data", "y")
     if len(y) != table.n_rows:
         message = f"`y` has {len(y)} values, but `X` has {table.n_rows} rows. Give one value a row."
         raise Refusal(message, "data", "y")
-    return Source(table, y, y_is_boolean=is_boolean)
+    return Source(table, y, y_is_boolean=is_boolean, unnamed_width=width)
 
 
 def _columns(raw: msgspec.Raw) -> Source:

@@ -36,6 +36,7 @@ class Source:
     y: Column | None = None
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     y_is_boolean: bool = False
+    unnamed_width: int | None = None  # the number of columns of a matrix that came with no names
 
     def default_features(self, used: Collection[str]) -> list[str]:
         """Every column with no other role, provided that each is fit to be a feature."""

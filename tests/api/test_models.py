@@ -125,3 +125,10 @@ def test_a_number_is_not_taken_for_a_date(post):
     model = post("/v1/fit", {"data": data, "target": "y", "features": ["day"], "method": "ols"})["model"]
     assert score(post, model, {"columns": {"day": ["2024-01-09"]}})["predictions"] == pytest.approx([9])
     assert "'day'" in score(post, model, {"columns": {"day": [20240109]}}, 422)["detail"]
+
+
+def test_a_matrix_with_no_names_must_keep_its_width(post):
+    model = post("/v1/fit", {"data": {"X": [[1], [2], [4]], "y": [2, 4, 8]}, "method": "ols"})["model"]
+    assert score(post, model, {"X": [[1, 3]]}, 422)["errors"][0]["pointer"] == "/data/X"
+    named = {"X": [[1, 3]], "feature_names": ["ones", "x0"]}
+    assert score(post, model, named)["predictions"] == pytest.approx([6])
