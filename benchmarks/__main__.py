@@ -4,6 +4,7 @@ import argparse
 import importlib
 import pkgutil
 import re
+import signal
 import sys
 
 from benchmarks import suites
@@ -55,6 +56,7 @@ def main() -> int:
         print("\n".join(f"{name}: {case.name}" for name, (_, cases) in chosen.items() for case in cases))
         return 0
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and workers are stopped
     print(LEGEND)
     failed = False
     for name, (description, cases) in chosen.items():
