@@ -116,6 +116,7 @@ def test_an_index_column_is_no_feature(read, lines):
         ('a,b\n1,5.5\n2,"1,234"\n', "'b', row 3, holds '1,234'", {"decimal": "point"}, [5.5, 1234]),
         ("a;b\n1;5\n2;1,234\n", "'b', row 3, holds '1,234'", {"decimal": "comma"}, [5, 1.234]),
         ("a;b\n1,5;5\n2;1.234\n", "'b', row 3, holds '1.234'", {"decimal": "comma"}, [5, 1234]),
+        (workbook(p=[["a", "b"], ["1,5", "14.220"]]), "'14.220'", {"decimal": "comma"}, [14220]),
         ("a,b\n1,2\n3\n5,6\n", "Row 3 has 1 of the 2", {"short_rows": "pad"}, [2, np.nan, 6]),
         ("a,b\nx,2\ny,3\nTotal,5\n", "Row 4 looks like a totals", {"footer_rows": 1}, [2, 3]),
         ("a,b\nx,2\ny,3\nTotal,5\n", "Row 4 looks like a totals", {"footer_rows": 0}, [2, 3, 5]),

@@ -71,9 +71,15 @@ class TextColumn:
         row_number: Callable[[int], int] = lambda row: row + 1,
     ) -> None:
         self.name, self.options, self.row_number = name, options, row_number
-        self.texts = cells.unique().drop_nulls().cast(pl.String).sort()
-        codes = cells.cast(pl.Enum(self.texts)).to_physical().cast(pl.Int32)
-        self.codes = codes.fill_null(-1).to_numpy()
+        if not isinstance(cells.dtype, pl.Categorical):
+            cells = cells.cast(pl.String).cast(compact())
+        distinct = cells.unique().drop_nulls()
+        texts, keys = distinct.cast(pl.String), distinct.to_physical().to_numpy()
+        order = texts.arg_sort()
+        self.texts = texts.gather(order)
+        ranks = np.empty(int(keys.max(initial=0)) + 2, np.int32)
+        ranks[keys[order.to_numpy()]], ranks[-1] = np.arange(len(keys)), -1
+        self.codes = ranks[cells.to_physical().fill_null(len(ranks) - 1).to_numpy()]
 
     def as_declared(self) -> Named:
         """For a format that has types: its text is text, unless it is all dates."""

@@ -62,10 +62,8 @@ def _typed(series: pl.Series, options: ReadOptions) -> Named:
     name, dtype = series.name, series.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object) or isinstance(dtype, pl.BaseExtension):
         raise Refusal(f"Column {quoted([name])} holds lists, structures or bytes. Leave it out of the file.")
-    if isinstance(dtype, pl.Categorical | pl.Enum):
+    if isinstance(dtype, pl.Categorical | pl.Enum) or (name in options.text and dtype != pl.Duration):
         return TextColumn(name, series, options).as_declared()
-    if name in options.text and dtype != pl.Duration:
-        return TextColumn(name, series.cast(pl.String), options).as_declared()
     kind: Kind | None = "boolean" if dtype == pl.Boolean else None
     if dtype in (pl.Date, pl.Datetime):
         kind, values = "date", _days(series)
@@ -74,7 +72,7 @@ def _typed(series: pl.Series, options: ReadOptions) -> Named:
     else:
         values = series.cast(pl.Float64).to_numpy()
     if dtype.is_integer() and loses_digits(series, values):
-        return TextColumn(name, series.cast(pl.String), options).as_declared()
+        return TextColumn(name, series, options).as_declared()
     if not np.isfinite(values).all() or options.missing:
         absent = np.isnan(values) | np.isin(values, pl.Series(options.missing).cast(float, strict=False))
         values = np.where(absent, np.nan, values)

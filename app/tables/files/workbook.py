@@ -32,8 +32,8 @@ def read_sheet(file: Path, options: ReadOptions) -> Rows:
     by_row = np.arange(texts.height * texts.width).reshape(texts.width, -1).T.ravel()
     text, number = (pl.concat(frame.get_columns()).gather(by_row) for frame in (texts, numbers))
     # As text, a number comes rounded to nine decimals.
-    is_fraction = text.cast(pl.Float64, strict=False).is_not_null() & (number != number.round())
-    cells = number.cast(pl.String).zip_with(is_fraction.fill_null(False), text)
+    is_rounded = text.cast(pl.Float64, strict=False) != number
+    cells = number.cast(pl.String).zip_with(is_rounded.fill_null(False), text)
     cells = cells.fill_null("").str.strip_chars().str.normalize("NFC")
     return Rows(cells, np.full(texts.height, texts.width), 1, True)
 
