@@ -64,7 +64,7 @@ def solve_path(
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
     if len(lambdas):
         screened = needs_screening(loss.size, loss.n)
-        steps = _with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
+        steps = with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
         if screened:
@@ -83,7 +83,7 @@ def certified(loss: Loss, penalty: Penalty, path: Path) -> Path:
     return replace(path, kkt=loss.certify(penalty, path, found)[0], deviance=found.deviance)
 
 
-def _with_waypoints(top: float, lambdas: Floats) -> Floats:
+def with_waypoints(top: float, lambdas: Floats) -> Floats:
     if not np.isfinite(top):
         return lambdas
     steps: list[float] = []

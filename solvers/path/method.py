@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solvers.engines.continuation import resting_point, solve_path
+from solvers.path.own_loss import OwnLoss
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.penalties.base import Penalty
@@ -54,6 +55,19 @@ class Method(ABC):
     def certificate(self) -> Literal["optimality", "stationarity"]:
         """What a small `kkt` proves: a global minimum, or only that no small step gains."""
         return "optimality"
+
+    @property
+    def own_loss(self) -> OwnLoss | None:
+        """What it minimizes, if that is not the family's deviance."""
+        return None
+
+    def least_lambda(self, problem: Problem) -> float:
+        """The smallest lambda that has a solution. Refuses a problem for which none has."""
+        return 0.0
+
+    def spend(self, problem: Problem, budget: float, tolerance: float) -> Path | None:
+        """The solution for a budget, if it has a better way than a search for the root in lambda."""
+        return None
 
     def report(self, problem: Problem, point: Path) -> object | None:
         """Its `report_type` for one solution."""

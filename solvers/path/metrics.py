@@ -5,28 +5,32 @@ from typing import Literal
 import numpy as np
 
 from solvers.families import Family
+from solvers.path.own_loss import OwnLoss
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal
 
 Metric = Literal["deviance", "mae", "auc", "error_rate"]
+Scoring = Metric | OwnLoss
 
 _FAMILIES = {"auc": ("binomial",), "error_rate": ("binomial", "multinomial")}
 
 
-def require_metric(metric: Metric, family: Family) -> None:
-    if family.name not in _FAMILIES.get(metric, (family.name,)):
+def require_metric(metric: Scoring, family: Family) -> None:
+    if isinstance(metric, str) and family.name not in _FAMILIES.get(metric, (family.name,)):
         needed = " or ".join(_FAMILIES[metric])
         raise Refusal(f"The {metric} metric needs the {needed} family. Use deviance or mae.", "metric")
 
 
-def score(metric: Metric, family: Family, eta: Floats, y: Floats, weights: Floats) -> Floats:
+def score(metric: Scoring, family: Family, eta: Floats, y: Floats, weights: Floats) -> Floats:
     if metric == "auc":
         return np.array([_auc(predictor[0], y, weights) for predictor in eta])
     return np.asarray(row_errors(metric, family, eta, y) @ weights / weights.sum())
 
 
-def row_errors(metric: Metric, family: Family, eta: Floats, y: Floats) -> Floats:
+def row_errors(metric: Scoring, family: Family, eta: Floats, y: Floats) -> Floats:
     """Each row's error, as `(L, n)`, for the metrics that are a mean over rows."""
+    if isinstance(metric, OwnLoss):
+        return metric.row_errors(y - eta[:, 0])
     with np.errstate(all="ignore"):
         if metric == "deviance":
             return family.deviance(eta, y)

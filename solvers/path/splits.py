@@ -11,7 +11,7 @@ from solvers.design.terms import Term
 from solvers.kernels.parallel import chunks
 from solvers.path.folds import Partition
 from solvers.path.layout import Layout
-from solvers.path.metrics import Metric, score
+from solvers.path.metrics import Scoring, score
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.types.arrays import Floats
@@ -72,7 +72,7 @@ class Splits:
             layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows]))
         )
 
-    def score(self, fold: int, problem: Problem, path: Path, metric: Metric) -> Floats:
+    def score(self, fold: int, problem: Problem, path: Path, metric: Scoring) -> Floats:
         """How well the fold's path predicts its held-out rows."""
         if metric == "deviance" and (errors := self._squared_errors(fold, problem, path)) is not None:
             return errors

@@ -7,7 +7,8 @@ import numpy as np
 
 from solvers.kernels.parallel import parallel_map
 from solvers.path.method import Grid, Method
-from solvers.path.metrics import Metric, require_metric, row_errors
+from solvers.path.metrics import Scoring, require_metric, row_errors
+from solvers.path.own_loss import OwnLoss
 from solvers.path.splits import Splits
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
@@ -32,7 +33,7 @@ class Curve:
     badness: Floats  # the mean, signed so that less is better, and infinite where it is not finite
 
     @classmethod
-    def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Metric) -> "Curve":
+    def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
         """Folds of zero weight are left out."""
         with np.errstate(all="ignore"):
             used, shares = scores[weights > 0], weights[weights > 0] / weights.sum()
@@ -71,7 +72,7 @@ class _Progress:
 
 
 def validate(
-    splits: Splits, candidates: Sequence[Method], grid: Grid, metric: Metric, tolerance: float
+    splits: Splits, candidates: Sequence[Method], grid: Grid, metric: Scoring, tolerance: float
 ) -> Validation:
     require_metric(metric, splits.whole.sample.family)
     run = _Run(splits, metric, tolerance)
@@ -82,16 +83,14 @@ def validate(
             break
     curves = [run.curve(progress) for progress in everyone]
     if not any(np.isfinite(curve.badness).any() for curve in curves):
-        raise Refusal(
-            f"No lambda has a finite held-out {metric}. Look for extreme values in the data.", "data"
-        )
+        raise Refusal("No lambda has a finite held-out score. Look for extreme values in the data.", "data")
     weights = run.weights
     null_score = float(weights[weights > 0] @ run.null_scores[weights > 0] / weights.sum())
     return Validation(curves, null_score, dict(sorted(run.failures.items())), run.unconverged, run.notices())
 
 
 class _Run:
-    def __init__(self, splits: Splits, metric: Metric, tolerance: float) -> None:
+    def __init__(self, splits: Splits, metric: Scoring, tolerance: float) -> None:
         self.splits, self.metric, self.tolerance = splits, metric, tolerance
         self.count = splits.partition.count
         self.failures: dict[int, str] = {}
@@ -129,7 +128,8 @@ class _Run:
         try:
             problem = self.splits.whole if fold == WHOLE else self.splits.problem(fold)
             if fold != WHOLE and np.isnan(self.null_scores[fold]):
-                self.null_scores[fold] = self.splits.score(fold, problem, problem.loss.null, self.metric)[0]
+                null = self.metric.null(problem) if isinstance(self.metric, OwnLoss) else problem.loss.null
+                self.null_scores[fold] = self.splits.score(fold, problem, null, self.metric)[0]
                 if self.metric == "auc" and np.isnan(self.null_scores[fold]):
                     raise Refusal(
                         "Its held-out rows are all of one class, so they have no AUC. Use fewer folds."
@@ -179,7 +179,8 @@ class _Run:
         )
         steps = np.arange(1, max(len(lambdas) // 4, 2) + 1)
         progress.ahead = progress.ahead[-1] * (lambdas[1] / lambdas[0]) ** steps
-        return bool(gain > NEGLIGIBLE * curve.se[-1])
+        progress.ahead = progress.ahead[progress.ahead >= progress.method.least_lambda(self.splits.whole)]
+        return bool(len(progress.ahead) and gain > NEGLIGIBLE * curve.se[-1])
 
     def notices(self) -> list[Notice]:
         notices = []

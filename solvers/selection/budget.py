@@ -13,6 +13,8 @@ DEPTH = 1e-7  # of the grid's smallest lambda: a budget not yet spent there may 
 
 def spend(problem: Problem, method: Method, budget: float, tolerance: float) -> Path:
     """The solution whose penalty equals the budget, or the one at lambda 0 if that stays within it."""
+    if (own := method.spend(problem, budget, tolerance)) is not None:
+        return own
     from scipy.optimize import brentq  # slow to import, and rarely needed
 
     everything = np.arange(problem.loss.size)

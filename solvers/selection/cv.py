@@ -15,7 +15,7 @@ from solvers.path.validation import Curve, Validation, validate
 from solvers.selection.fit import Fit, fit_at
 from solvers.selection.quality import convergence_notices, count_selected
 from solvers.types.arrays import Ints
-from solvers.types.errors import Notice
+from solvers.types.errors import Notice, Refusal
 
 Rule = Literal["1se", "min"]
 
@@ -53,10 +53,18 @@ def cross_validate(
     refit: bool = False,
 ) -> CrossValidation:
     """The candidates are one method with different options."""
+    own_loss = candidates[0].own_loss
+    if any(candidate.own_loss != own_loss for candidate in candidates):
+        raise Refusal(
+            "These options give each fit a different loss and a different thing to predict, so their scores "
+            "cannot be compared. Give one value, and ask once for each.",
+            "method",
+        )
+    scoring = own_loss if own_loss and metric == "deviance" else metric
     sample = Sample.of(study)
     splits = Splits.of(sample, candidates[0].penalized)
     problem, notices = splits.whole, splits.whole.notices()
-    validation = validate(splits, candidates, grid, metric, tolerance or PATH_TOLERANCE)
+    validation = validate(splits, candidates, grid, scoring, tolerance or PATH_TOLERANCE)
     curve = validation.best
     chosen = curve.path[[curve.best if rule == "min" else curve.within_one_se]]
     fit = fit_at(

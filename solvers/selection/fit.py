@@ -78,8 +78,9 @@ def fit_at(
     *,
     refit: bool = False,
 ) -> Fit:
-    if lambda_ == 0 or not problem.factors.any():
-        result = replace(plain_fit(problem, np.arange(problem.p), tolerance), method=method, lambda_=lambda_)
+    if (lambda_ == 0 or not problem.factors.any()) and not method.least_lambda(problem):
+        result = _unpenalized(problem, method, np.arange(problem.p), tolerance)
+        result = replace(result, method=method, lambda_=lambda_)
         return replace(result, refit=result) if refit else result
     return describe(
         problem, method, method.path(problem, np.array([lambda_]), tolerance, start), tolerance, refit
@@ -93,13 +94,21 @@ def describe(problem: Problem, method: Method, point: Path, tolerance: float, re
     if not refit:
         return result
     try:
-        again = plain_fit(problem, result.selected, tolerance)
+        again = _unpenalized(problem, method, result.selected, tolerance)
     except Refusal as refusal:
         raise type(refusal)(f"The selected features cannot be refitted. {refusal.message}", "refit") from None
     caveat = "These p-values ignore that the features were selected on the same data, so they are too small."
-    return replace(
-        result, refit=replace(again, notices=[*again.notices, Notice("selection_ignored", caveat)])
-    )
+    caveats = [] if method.own_loss else [Notice("selection_ignored", caveat)]
+    return replace(result, refit=replace(again, notices=again.notices + caveats))
+
+
+def _unpenalized(problem: Problem, method: Method, columns: Ints, tolerance: float) -> Fit:
+    """The method's loss alone, on these columns."""
+    if method.own_loss is None:
+        return plain_fit(problem, columns, tolerance)
+    columns = identified(problem, columns)
+    point = method.own_loss.plain(problem, columns)
+    return _fit_of(problem, method, point, np.array([float(len(columns))]), tolerance)
 
 
 def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
@@ -150,7 +159,7 @@ def _fit_of(problem: Problem, method: Method, point: Path, df: Floats, tolerance
         method.objective(sample.study.convention, sample.family.is_least_squares),
         Model(sample.family, sample.classes, _encoding_for_scoring(problem), intercepts[0], coefficients),
         standardized,
-        Quality.of(problem, point, df),
+        Quality.of(problem, point, df, method.own_loss),
         sample.counts,
         float(point.kkt[0]),
         bool(point.kkt[0] <= tolerance),

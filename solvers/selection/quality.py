@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.path.own_loss import OwnLoss
 from solvers.path.problem import Problem
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice
@@ -22,14 +23,16 @@ class Quality:
     bic: Floats
 
     @classmethod
-    def of(cls, problem: Problem, path: Path, df: Floats) -> "Quality":
+    def of(cls, problem: Problem, path: Path, df: Floats, own_loss: OwnLoss | None = None) -> "Quality":
         sample = problem.sample
         parameters = df + intercept_count(problem) + sample.family.estimates_dispersion
         with np.errstate(all="ignore"):
-            misfit = -2 * sample.family.log_likelihood(
-                sample.y, sample.weights, path.deviance * problem.total_weight
-            )
-            explained = 1 - path.deviance / problem.loss.null.deviance
+            if own_loss:
+                null, misfit = own_loss.null(problem), -2 * own_loss.log_likelihood(problem, path.deviance)
+            else:
+                null, total = problem.loss.null, path.deviance * problem.total_weight
+                misfit = -2 * sample.family.log_likelihood(sample.y, sample.weights, total)
+            explained = 1 - path.deviance / null.deviance
         criteria = misfit + 2 * parameters, misfit + np.log(problem.n) * parameters
         explained, aic, bic = (
             np.where(np.isfinite(value), value, np.nan) for value in (explained, *criteria)

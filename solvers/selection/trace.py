@@ -71,8 +71,8 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         problem.scales[columns],
         np.ascontiguousarray(intercepts.T),
         np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
-        np.linalg.norm(path.values, method.norm, axis=1) / unshrunk_norm(problem, method.norm, path[-1:]),
-        Quality.of(problem, path, method.degrees_of_freedom(problem, path)),
+        np.linalg.norm(path.values, method.norm, axis=1) / unshrunk_norm(problem, method, path[-1:]),
+        Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss),
         sample.counts,
         path.kkt,
         not missed,
@@ -80,19 +80,21 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     )
 
 
-def unshrunk_norm(problem: Problem, norm: int, near: Path) -> float:
+def unshrunk_norm(problem: Problem, method: Method, near: Path) -> float:
     """The norm of the coefficients with no penalty, or NaN if they are not unique.
 
     Adding a constant to all of a category's levels, or to all of a column's classes, changes no
     prediction. The path tends to the constant that makes the norm least, so that is the one used.
     """
-    loss, columns = problem.loss, identified(problem, np.arange(problem.p))
+    loss, norm, columns = problem.loss, method.norm, identified(problem, np.arange(problem.p))
     if needs_screening(len(columns) * problem.predictors, problem.n * problem.predictors):
         return np.nan
+    start = _without_first_levels(problem, near, columns)
     try:
-        point = solve_plain(
-            loss, columns, *problem.bounds, 1e-6, _without_first_levels(problem, near, columns)
-        )[0]
+        if method.own_loss:
+            point = method.own_loss.plain(problem, columns, start)
+        else:
+            point = solve_plain(loss, columns, *problem.bounds, 1e-6, start)[0]
     except Refusal:
         return np.nan
     b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)
