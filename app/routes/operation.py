@@ -12,15 +12,17 @@ from app.routes.examples import examples_of
 from app.routes.openapi import content
 from app.schemas.base import Schema
 from app.schemas.encoding import to_json
-from app.schemas.parsing import parse
+from app.schemas.parsing import Body, parse
 from app.services.context import Context
 
 S = TypeVar("S", bound=Schema)
 
 
-async def in_worker(request: Request, work: Callable[[bytes, Context], bytes], status: int = 200) -> Response:
+async def in_worker(request: Request, work: Callable[[Body, Context], bytes], status: int = 200) -> Response:
     """Parsing, solving and writing all happen in the bounded pool, so the event loop stays free."""
-    state, body = request.app.state, await request.body()
+    state, body = request.app.state, bytearray()
+    async for chunk in request.stream():  # `request.body()` would hold a large body twice.
+        body += chunk
     answer = await asyncio.get_running_loop().run_in_executor(state.pool, work, body, state.context)
     return Response(answer, status, media_type="application/json")
 
@@ -39,7 +41,7 @@ class Operation(Generic[S]):
     service: Callable[[S, Context], dict[str, Any]]
     answer: type[Schema]
 
-    def run(self, body: bytes, context: Context) -> bytes:
+    def run(self, body: Body, context: Context) -> bytes:
         return to_json(self.service(parse(body, self.request), context))
 
     def add_to(self, router: APIRouter) -> None:

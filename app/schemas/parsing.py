@@ -16,6 +16,7 @@ from app.tables.values import ANYTHING, as_overflow
 from solvers.types.errors import Refusal
 
 S = TypeVar("S", bound=Schema)
+Body = bytes | bytearray
 Place = tuple[str | int, ...]
 
 MOST_FAULTS = 10
@@ -40,13 +41,12 @@ def undecoded(shape: Any) -> Any:
     return Annotated[msgspec.Raw, PlainValidator(lambda raw: raw, json_schema_input_type=shape), _UNDECODED]
 
 
-def parse(body: bytes, schema: type[S]) -> S:
+def parse(body: Body, schema: type[S]) -> S:
+    if body.startswith(BOM_UTF8):
+        body = body[len(BOM_UTF8) :]
     try:
         kept = _undecoded_fields(schema)
-        fields = {
-            name: raw if name in kept else ANYTHING.decode(raw)
-            for name, raw in _split(body.removeprefix(BOM_UTF8)).items()
-        }
+        fields = {name: raw if name in kept else ANYTHING.decode(raw) for name, raw in _split(body).items()}
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refusal(f"The body must be one JSON object, in UTF-8. {error}.") from None
     except RecursionError:
@@ -62,14 +62,14 @@ def validate(fields: Any, schema: type[S], *at: str) -> S:
         raise Refusals(_refusals(errors, fields, at)) from None
 
 
-def _split(body: bytes) -> dict[str, msgspec.Raw]:
+def _split(body: Body) -> dict[str, msgspec.Raw]:
     try:
         return _FIELDS.decode(body)
     except msgspec.DecodeError:
         if b"NaN" not in body and b"Infinity" not in body:
             raise
     # Python writes these, though they are not JSON. Respelled, each is refused with its place named.
-    return _FIELDS.decode(as_overflow(body))
+    return _FIELDS.decode(as_overflow(bytes(body)))
 
 
 @cache

@@ -5,7 +5,7 @@ import numpy as np
 import orjson
 
 from app.schemas.model import ModelDocument, Needed, PredictRequest
-from app.schemas.parsing import parse
+from app.schemas.parsing import Body, parse
 from app.services.answers import Json
 from app.services.context import Context
 from app.services.documents import read_document
@@ -50,7 +50,7 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
     return answer
 
 
-def save_model(body: bytes, context: Context) -> Json:
+def save_model(body: Body, context: Context) -> Json:
     read_document(parse(body, ModelDocument))
     return {"warnings": [], "model_id": context.models.add(orjson.loads(body))}
 

@@ -1,6 +1,8 @@
 """A request's `data` field, in each of its forms."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any, Protocol
@@ -30,6 +32,8 @@ from solvers.types.table import Column, Labels, Table
 
 _FORMS = ("columns", "records", "dataset", "X")
 _ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `X`"
+_ARRAYS = "an object with an array for each column"
+_COLUMNS_FIRST = re.compile(rb'\{\s*"columns"\s*:')
 _TEXT = msgspec.json.Decoder(str)
 
 
@@ -38,6 +42,8 @@ class Stored(Protocol):
 
 
 def read_data(raw: Json, datasets: Stored) -> Source:
+    if arrays := _only_columns(raw):
+        return _columns(arrays)
     fields = members(raw, _ONE_FORM, "data")
     check_keys(fields, (*_FORMS, "y", "feature_names"), "data")
     if sum(form in fields for form in _FORMS) != 1:
@@ -47,7 +53,7 @@ def read_data(raw: Json, datasets: Stored) -> Source:
     if len(fields) > 1:
         raise Refusal("`y` and `feature_names` go only with `X`. Name the response with `target`.", "data")
     if "columns" in fields:
-        return _columns(fields["columns"])
+        return _columns(members(fields["columns"], _ARRAYS, "data", "columns"))
     if "records" in fields:
         return _records(fields["records"])
     return datasets.open(decode(_TEXT, fields["dataset"], "a dataset's id", "data", "dataset"))
@@ -71,9 +77,17 @@ def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
     return Source(table, y, y_is_boolean=is_boolean, unnamed_width=width)
 
 
-def _columns(raw: msgspec.Raw) -> Source:
+def _only_columns(raw: Json) -> dict[str, msgspec.Raw] | None:
+    """The arrays of a sound `{"columns": {...}}`, found in one pass over its bytes instead of two."""
+    text = memoryview(raw)
+    if head := _COLUMNS_FIRST.match(text):
+        with suppress(Refusal):
+            return members(text[head.end() : -1], _ARRAYS)
+    return None
+
+
+def _columns(arrays: dict[str, msgspec.Raw]) -> Source:
     at = ("data", "columns")
-    arrays = members(raw, "an object with an array for each column", *at)
     names = list(arrays)
     check_names(names, *at)
     first = read_array(arrays[names[0]], names[0], *at, names[0])
@@ -91,7 +105,7 @@ def _columns(raw: msgspec.Raw) -> Source:
                 )
             yield column, is_boolean
 
-    if n_rows == 0 or n_rows * len(names) > len(raw):  # Too few bytes for so many cells: one column is short.
+    if n_rows == 0 or n_rows * len(names) > sum(map(len, arrays.values())):  # Too few bytes: one is short.
         list(read())
         raise Refusal("The table is empty: it has no rows.", *at)
     return _assemble(names, read(), np.empty((len(names), n_rows)))

@@ -14,7 +14,7 @@ from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Labels
 
-Json = msgspec.Raw | bytes
+Json = msgspec.Raw | bytes | memoryview
 T = TypeVar("T")
 
 NUMBER = "a number"
