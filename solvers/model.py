@@ -7,10 +7,11 @@ import numpy as np
 
 from solvers.design.checks import numbers, require_columns, require_length, row_of, total_offset
 from solvers.design.encoding import Encoding
+from solvers.design.terms import Columns
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map, shares
 from solvers.types.arrays import Floats, Ints
-from solvers.types.errors import Refusal, quoted
+from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.table import Column, Table, as_labels, is_missing
 
 
@@ -22,6 +23,7 @@ class Prediction:
     mean: Floats
     labels: Ints | None
     unseen_rows: Ints
+    notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Model:
         labels = (
             None if self.classes is None else mean.argmax(axis=0) if len(mean) > 1 else 1 * (mean[0] > 0.5)
         )
-        return Prediction(link, mean, labels, unseen)
+        return Prediction(link, mean, labels, unseen, self._range_notices(table))
 
     def _check_columns(self, table: Table) -> None:
         encoding = self.encoding
@@ -75,8 +77,21 @@ class Model:
                 "data",
             )
 
+    def _range_notices(self, table: Table) -> list[Notice]:
+        columns, encoders = Columns(table, self.encoding.fills), self.encoding.encoders.values()
+        outside = {name: rows for encoder in encoders for name, rows in encoder.outside(columns).items()}
+        return [
+            Notice(
+                "extrapolated",
+                f"Column {quoted([name])} is outside its range in training in {rows.sum()} of {len(rows)} "
+                f"rows, first in {row_of(rows)}. No data supports the shape of its term there.",
+            )
+            for name, rows in outside.items()
+            if rows.any()
+        ]
+
     def _unseen_rows(self, table: Table, allowed: bool) -> Ints:
-        columns, found = partial(self.encoding.column, table), np.zeros(table.n_rows, bool)
+        columns, found = Columns(table, self.encoding.fills), np.zeros(table.n_rows, bool)
         for encoder in self.encoding.encoders.values():
             for name, rows in encoder.unseen(columns).items():
                 if rows.any() and not allowed:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from solvers.design.terms import Term
+from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
 from solvers.methods import Lasso
 from solvers.path.folds import Random
@@ -15,6 +17,7 @@ def warm_up() -> None:
     random = np.random.default_rng(0)
     labels = {"level": Labels(np.arange(12) % 3, ["a", "b", "c"])}
     table = Table(["x", "level"], random.normal(size=(1, 12)), ["x"], labels)
+    features: list[str | Term] = [NaturalSpline("x", df=1), "level"]
     for family in (Gaussian(), Poisson()):
-        study = Study(table, table.names, np.arange(1.0, 13.0), family=family, folds=Random(2))
+        study = Study(table, features, np.arange(1.0, 13.0), family=family, folds=Random(2))
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from pydantic import Field, PlainValidator, Strict, create_model
 
 from app.schemas.base import Schema, fault, unknown
+from solvers.types.errors import Refusal
 
 MOST_CANDIDATES = 200
 
@@ -31,7 +32,10 @@ def one_of(
         if by_count and type(value) in (int, float):
             value = {tag: getattr(by_count, tag), "count": value}
         name, options = _choose(value, registry, schemas, tag, noun, by_name)
-        return registry[name](**options)
+        try:
+            return registry[name](**options)
+        except Refusal as refusal:  # The options do not agree with one another.
+            raise fault(refusal.message, *refusal.at) from None
 
     shapes = _union(schemas, by_name)
     return Annotated[Any, PlainValidator(build, json_schema_input_type=int | shapes if by_count else shapes)]
@@ -54,7 +58,10 @@ def candidates_of(registry: Mapping[str, type], tag: str, noun: str) -> Any:
 
 def written(instance: Any, tag: str) -> dict[str, Any]:
     """What `one_of` reads this instance from."""
-    options = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    options = {field.name: getattr(instance, field.name) for field in _options(type(instance))}
+    for name, value in options.items():
+        if isinstance(value, tuple):
+            options[name] = [written(each, tag) if hasattr(each, tag) else each for each in value]
     return {tag: getattr(instance, tag), **options}
 
 
@@ -125,9 +132,9 @@ def _schema(cls: type, tag: str, noun: str, tunable: bool) -> type[Schema]:
     fields: dict[str, Any] = {
         tag: (Literal[name], Field(name if name in hints else ..., description=f"Selects this {noun}."))
     }
-    for field in dataclasses.fields(cls):
+    for field in _options(cls):
         bounds = {key: field.metadata[key] for key in _BOUNDS if key in field.metadata}
-        hint, description = _from_json(hints[field.name], bounds), field.metadata["description"]
+        hint, description = _from_json(hints[field.name], bounds, tag, noun), field.metadata["description"]
         if tunable and field.name in _numeric(cls):
             hint = hint | Annotated[list[hint], Field(min_length=1)]  # type: ignore[valid-type]
             description += " A list is tuned together with lambda."
@@ -135,6 +142,10 @@ def _schema(cls: type, tag: str, noun: str, tunable: bool) -> type[Schema]:
         fields[field.name] = (hint, Field(default, description=description))
     title = "Tuned" * tunable + cls.__name__.removesuffix(noun.title()) + noun.title().replace(" ", "")
     return create_model(title, __base__=Schema, __doc__=inspect.getdoc(cls), **fields)
+
+
+def _options(cls: type) -> list[dataclasses.Field]:
+    return [field for field in dataclasses.fields(cls) if field.metadata]
 
 
 @cache
@@ -148,8 +159,11 @@ def _alternatives(hint: Any) -> tuple[Any, ...]:
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
-def _from_json(hint: Any, bounds: Mapping[str, Any]) -> Any:
-    """The same type, with the bounds on each number in it, and its tuples read from JSON's arrays."""
+def _from_json(hint: Any, bounds: Mapping[str, Any], tag: str = "", noun: str = "") -> Any:
+    """The same type, with the bounds on each number in it, and its tuples read from JSON's arrays.
+
+    Classes in a union that have the `tag`, as an interaction's terms do, are chosen by it.
+    """
     origin = get_origin(hint)
     if hint in (int, float):
         return Annotated[hint, Field(**bounds)]
@@ -157,7 +171,9 @@ def _from_json(hint: Any, bounds: Mapping[str, Any]) -> Any:
         return _nested(hint)
     if origin in (None, Literal, Annotated):
         return hint
-    parts = tuple(_from_json(part, bounds) for part in get_args(hint))
+    tagged = {getattr(part, tag): part for part in get_args(hint) if hasattr(part, tag)}
+    parts = tuple(_from_json(part, bounds, tag, noun) for part in get_args(hint) if not hasattr(part, tag))
+    parts += (one_of(tagged, tag, noun, by_name=False),) if tagged else ()
     if origin in (Union, UnionType):
         return Union[parts]  # noqa: UP007
     if origin is tuple:

@@ -34,7 +34,7 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
     )
     values = prediction.mean if request.scale == "response" else prediction.link
     answer: Json = {
-        "warnings": [],
+        "warnings": prediction.notices,
         "predictions": values[0] if len(values) == 1 else each_by_label(values, keys_of(model.classes)),
     }
     if prediction.labels is not None:

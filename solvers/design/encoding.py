@@ -1,24 +1,24 @@
 """The features of a model, and the design that they make of a table."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
 from solvers.design.matrix import Design
-from solvers.design.terms import Categorical, Coding, Encoder, Indicators, Term
+from solvers.design.terms import Categorical, Coding, Columns, Encoder, Indicators, Interaction, Term
+from solvers.design.terms.base import Fills
+from solvers.design.terms.interactions import name_of, names_of
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.errors import Refusal, nearest, quoted
+from solvers.types.errors import Refusal, TooLarge, nearest, quoted
 from solvers.types.lazy import lazy
-from solvers.types.table import Column, Labels, Table, as_labels, is_missing, label_of
+from solvers.types.table import Labels, Table, is_missing
 
 INTERCEPT = "(Intercept)"
-
-Fills = Mapping[str, float | str]
+MOST_COMPUTED = 500_000_000  # values of terms, which are held in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +54,11 @@ class Encoding:
         """A name for each column of the design."""
         if not self.encoders:
             return self.bare
-        return [name for f in self.features for name in ([f] if isinstance(f, str) else f.names)]
+        return [name for f in self.features for name in names_of(f)]
 
     @lazy
     def term_names(self) -> list[str]:
-        return [feature if isinstance(feature, str) else feature.name for feature in self.features]
+        return list(map(name_of, self.features))
 
     @lazy
     def sources(self) -> list[str]:
@@ -71,26 +71,38 @@ class Encoding:
 
     def columns_named(self, name: str, *at: str | int) -> slice:
         """The design's columns that a term's or a coefficient's name stands for."""
+        if name in self._shared_names:
+            message = f"Several features are named {quoted([name])}. Name their coefficients, or keep one."
+            raise Refusal(message, *at)
         if name not in self._spans:
             raise Refusal(f"There is no feature {quoted([name])}.{nearest(name, self._spans)}", *at)
         return self._spans[name]
 
-    def column(self, table: Table, name: str) -> Column:
-        return filled(table, self.fills, name)
+    def design(self, table: Table, rows: Ints | None = None) -> tuple[Design, list[slice]]:
+        """The unscaled design, which reads the table in place where it can, and its categories' columns.
 
-    def design(self, table: Table) -> tuple[Design, list[slice]]:
-        """The unscaled design, which reads the table in place where it can, and its categories' columns."""
-        computed = {at: encoder.encode(partial(self.column, table)) for at, encoder in self.encoders.items()}
+        `rows` are the caller's numbers for the table's rows.
+        """
+        if table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values()) > MOST_COMPUTED:
+            message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
+            raise TooLarge(message, "features")
+        columns = Columns(table, self.fills, rows)
+        with np.errstate(all="ignore"):  # What overflows is refused later, by name.
+            computed = {at: encoder.encode(columns) for at, encoder in self.encoders.items()}
         stored = np.ones(len(self.features), bool)
         stored[list(computed)] = False
         picks = np.zeros(len(self.features), np.int64)
         picks[stored] = np.fromiter(map(table.positions.__getitem__, self.bare), np.int64, len(self.bare))
         for at in np.flatnonzero(stored & _must_be_copied(table)[picks]).tolist():
-            computed[at] = np.asarray(self.column(table, str(self.features[at])))[None]
+            computed[at] = np.asarray(columns(str(self.features[at])))[None]
             stored[at] = False
 
         dense = {at: part for at, part in sorted(computed.items()) if not isinstance(part, Indicators)}
-        levels = {at: part for at, part in computed.items() if isinstance(part, Indicators)}
+        levels = {
+            at: part
+            for at, part in computed.items()
+            if isinstance(part, Indicators) and self.starts[at + 1] > self.starts[at]
+        }
         parts: list[tuple[Block, Ints]] = []
         sparse: list[tuple[csr_array, Ints]] = []
         if stored.any() and isinstance(table.numbers, csr_array):
@@ -105,10 +117,14 @@ class Encoding:
         if sparse:
             parts.append(_one_block(sparse))
         design = Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
-        return design, [self.span(at) for at in levels]
+        return design, [self.span(at) for at, part in levels.items() if part.values is None]
 
     def _places(self, positions: Iterable[int]) -> Ints:
         return np.concatenate([np.arange(self.starts[at], self.starts[at + 1]) for at in positions])
+
+    @lazy
+    def _shared_names(self) -> set[str]:
+        return set(_repeated(self.term_names)) if self.encoders else set()
 
     @lazy
     def _spans(self) -> dict[str, slice]:
@@ -126,24 +142,44 @@ def learn_encoding(
 ) -> Encoding:
     """Learn from the rows of positive weight. `unpenalized` names features, or is None for all."""
     fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights)
-    learned: list[str | Encoder] = list(features)  # type: ignore[arg-type]
+    columns, terms = Columns(table, fills), as_terms(table, features)
+    learned: list[str | Encoder] = list(terms)  # type: ignore[arg-type]
     needs_constant = not intercept
-    for at, feature in enumerate(features):
-        if isinstance(feature, str) and feature not in table.labels:
+    for at, term in enumerate(terms):
+        if isinstance(term, str):
             continue
-        term = Categorical(feature) if isinstance(feature, str) else feature
         coding = Coding(unpenalized is not None and term.name not in unpenalized, needs_constant)
-        learned[at] = term.learn(partial(filled, table, fills), weights, coding)
+        with np.errstate(all="ignore"):
+            learned[at] = term.learn(columns, weights, coding)
         needs_constant &= not term.has_levels
     encoding = Encoding(learned, fills)
     names = [*encoding.names, INTERCEPT]
     if len(set(names)) < len(names):
-        twice = [name for name, count in Counter(names).items() if count > 1]
+        twice = _repeated(names)
         message = (
             f"Two coefficients would be named {quoted(twice)}. List each feature once, or rename a column."
         )
         raise Refusal(message, "features")
     return encoding
+
+
+def as_terms(table: Table, features: Sequence[str | Term]) -> list[str | Term]:
+    """The features spelled out: a text column is a category, and an interaction knows its neighbours."""
+
+    def spelled(feature: str | Term) -> str | Term:
+        return Categorical(feature) if isinstance(feature, str) and feature in table.labels else feature
+
+    terms = list(map(spelled, features)) if table.labels else list(features)
+    if Interaction not in set(map(type, terms)):
+        return terms
+    named: dict[str, list[str | Term]] = {}
+    for term in terms:
+        if not isinstance(term, Interaction):
+            named.setdefault(name_of(term), []).append(term)
+    named = {name: [spelled(name)] for name in table.labels} | named
+    terms = [term.resolved(named) if isinstance(term, Interaction) else term for term in terms]
+    present = {frozenset(term.interaction if isinstance(term, Interaction) else [term]) for term in terms}
+    return [term.among(present) if isinstance(term, Interaction) else term for term in terms]
 
 
 def learn_fills(table: Table, names: Iterable[str], weights: Floats) -> dict[str, float | str]:
@@ -162,26 +198,15 @@ def learn_fills(table: Table, names: Iterable[str], weights: Floats) -> dict[str
     return fills
 
 
-def filled(table: Table, fills: Fills, name: str) -> Column:
-    column = table[name]
-    if name not in table.incomplete:
-        return column
-    fill, missing = fills[name], is_missing(column)
-    if not isinstance(fill, str) and not isinstance(column, Labels):
-        return np.where(missing, fill, column)
-    codes = np.zeros(len(column), np.int64)
-    known = as_labels(column[~missing])
-    codes[~missing] = known.codes
-    levels = list(dict.fromkeys([*known.levels, label_of(fill)]))
-    codes[missing] = levels.index(label_of(fill))
-    return Labels(codes, levels)
-
-
 def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
     """The table's columns that these features read."""
     if set(map(type, features)) <= {str}:
         return list(features)  # type: ignore[arg-type]
     return list(dict.fromkeys(name for f in features for name in ((f,) if isinstance(f, str) else f.sources)))
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def _must_be_copied(table: Table) -> Mask:
@@ -195,11 +220,23 @@ def _must_be_copied(table: Table) -> Mask:
 
 
 def _indicator_matrix(categories: Sequence[Indicators], widths: Ints) -> csr_array:
-    columns = np.stack([category.codes.astype(np.int32, copy=False) for category in categories], axis=1)
-    present = columns >= 0
-    columns += (widths.cumsum() - widths).astype(np.int32)
+    counts = [1 if category.values is None else len(category.values) for category in categories]
+    columns = np.empty((len(categories[0].codes), sum(counts)), np.int32)
+    present = np.empty(columns.shape, bool)
+    values = None if all(category.values is None for category in categories) else np.ones(columns.shape)
+    for category, first, count, end in zip(
+        categories, widths.cumsum() - widths, counts, np.cumsum(counts), strict=True
+    ):
+        codes, own = category.codes[:, None], slice(end - count, end)
+        columns[:, own], present[:, own] = (
+            codes * count + np.arange(first, first + count, dtype=np.int32),
+            codes >= 0,
+        )
+        if values is not None and category.values is not None:
+            values[:, own] = category.values.T
     starts = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-    return csr_array((np.ones(starts[-1]), columns[present], starts), shape=(len(columns), widths.sum()))
+    data = np.ones(starts[-1]) if values is None else values[present]
+    return csr_array((data, columns[present], starts), shape=(len(columns), widths.sum()))
 
 
 def _one_block(parts: Sequence[tuple[csr_array, Ints]]) -> tuple[Sparse, Ints]:

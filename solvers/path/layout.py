@@ -1,5 +1,6 @@
 """A sample's features as design columns, with what the caller says of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from solvers.design.encoding import Encoding, learn_encoding
 from solvers.design.matrix import Design
 from solvers.design.moments import typical_values
+from solvers.design.terms import Term
 from solvers.path.sample import Sample
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
@@ -23,13 +25,15 @@ class Layout:
     categories: list[slice]
 
     @classmethod
-    def learn(cls, sample: Sample, weights: Floats, penalized: bool) -> "Layout":
+    def learn(
+        cls, sample: Sample, features: Sequence[str | Term], weights: Floats, penalized: bool
+    ) -> "Layout":
         study = sample.study
         free = {name for name, factor in study.penalty_factors.items() if factor == 0} if penalized else None
         encoding = learn_encoding(
-            sample.table, study.features, weights, intercept=study.intercept, unpenalized=free
+            sample.table, features, weights, intercept=study.intercept, unpenalized=free
         )
-        return cls(sample, encoding, *encoding.design(sample.table))
+        return cls(sample, encoding, *encoding.design(sample.table, sample.rows))
 
     @lazy
     def factors(self) -> Floats:

@@ -12,6 +12,7 @@ from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.path.layout import Layout
+from solvers.path.powers import Features, with_searched_powers
 from solvers.path.sample import Sample
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -35,7 +36,19 @@ class Problem:
 
     @classmethod
     def of(cls, sample: Sample, penalized: bool = True) -> "Problem":
-        return cls(Layout.learn(sample, sample.weights, penalized), sample.n)
+        return cls.learn(sample, penalized, sample.n)
+
+    @classmethod
+    def learn(
+        cls, sample: Sample, penalized: bool, n: int, get_training: Callable[[], Mask] | None = None
+    ) -> "Problem":
+        """The problem whose terms are learned from these `n` training rows alone."""
+        weights = sample.weights if get_training is None else sample.weights * get_training()
+
+        def on(features: Features, penalized: bool = False) -> "Problem":
+            return cls(Layout.learn(sample, features, weights, penalized), n, get_training)
+
+        return on(with_searched_powers(sample.study.features, lambda features: on(features).loss), penalized)
 
     @property
     def sample(self) -> Sample:
@@ -187,6 +200,9 @@ class Problem:
                 "intercept. Leave it out, and set intercept to true.",
                 "intercept",
             )
+        for at, encoder in self.layout.encoding.encoders.items():
+            if not isinstance(term := self.sample.study.features[at], str):
+                notices += term.notices(encoder)
         if len(constant):
             names = quoted([self.names[j] for j in constant])
             notices.append(Notice("constant_column", f"Constant, so given coefficient 0: {names}."))

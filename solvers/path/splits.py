@@ -10,7 +10,6 @@ from solvers.design.moments import Moments, sums_by_fold
 from solvers.design.terms import Term
 from solvers.kernels.parallel import chunks
 from solvers.path.folds import Partition
-from solvers.path.layout import Layout
 from solvers.path.metrics import Scoring, score
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
@@ -60,7 +59,7 @@ class Splits:
         training = partial(self.partition.training, fold)
         n = sample.n - self.fold_rows[fold] if self.partition.ranks is None else int(training().sum())
         if self.relearns:
-            return Problem(Layout.learn(sample, sample.weights * training(), self.penalized), n, training)
+            return Problem.learn(sample, self.penalized, n, training)
         total = self.whole.known_moments
         # Subtracting nearly all of the weight would leave no digits.
         if total is None or self.fold_weights[fold] > 0.99 * total.weight:
