@@ -27,7 +27,7 @@ class Net(PenaltyMethod):
         return self.share
 
     @property
-    def norm(self) -> int:
+    def ratio_norm(self) -> int:
         return 1 if self.rho else 2
 
     def penalty(self, problem: Problem) -> ElasticNetPenalty:

@@ -47,7 +47,7 @@ class Method(ABC):
         return f"{loss} + {penalty}" if penalty else loss
 
     @property
-    def norm(self) -> int:
+    def ratio_norm(self) -> int:
         """The norm of its norm ratio."""
         return 1
 
@@ -60,6 +60,10 @@ class Method(ABC):
     def own_loss(self) -> OwnLoss | None:
         """What it minimizes, if that is not the family's deviance."""
         return None
+
+    def posed(self, problem: Problem) -> Problem:
+        """The problem with the scales that its penalty acts on, in which its answers are given."""
+        return problem
 
     def least_lambda(self, problem: Problem) -> float:
         """The smallest lambda that has a solution. Refuses a problem for which none has."""

@@ -1,7 +1,7 @@
 """What a method solves: a sample's training rows, standardized, in the one form that engines know."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,12 +27,14 @@ class Problem:
 
     `get_training` gives the rows in use, or is None for all; it is called only if the rows are needed.
     `known_moments` spares a tall least-squares problem its pass over them.
+    Columns with the same number in `ties` share a scale.
     """
 
     layout: Layout
     n: int
     get_training: Callable[[], Mask] | None = None
     known_moments: Moments | None = None
+    ties: Ints | None = None
 
     @classmethod
     def of(cls, sample: Sample, penalized: bool = True) -> "Problem":
@@ -49,6 +51,12 @@ class Problem:
             return cls(Layout.learn(sample, features, weights, penalized), n, get_training)
 
         return on(with_searched_powers(sample.study.features, lambda features: on(features).loss), penalized)
+
+    def tied(self, ties: Ints) -> "Problem":
+        """The same problem, with these columns sharing scales."""
+        if self.ties is not None and np.array_equal(ties, self.ties):
+            return self
+        return replace(self, known_moments=self._moments[0] if self.by_moments else None, ties=ties)
 
     @property
     def sample(self) -> Sample:
@@ -103,6 +111,9 @@ class Problem:
         scales = self.deviations.copy() if standardize else np.ones(self.p)
         for levels in self.layout.categories if standardize is True else []:
             scales[levels] = np.sqrt((scales[levels] ** 2).sum() / max(np.count_nonzero(scales[levels]), 1))
+        if self.ties is not None:
+            counts = np.maximum(np.bincount(self.ties, scales > 0), 1)
+            scales = np.sqrt(np.bincount(self.ties, scales**2) / counts)[self.ties]
         return np.where(scales > 0, scales, 1.0)
 
     @lazy

@@ -65,6 +65,7 @@ def fit(
     if budget is None:
         result = fit_at(problem, method, lambda_ or 0.0, tolerance, refit=refit)
     else:
+        problem = method.posed(problem)
         result = describe(problem, method, spend(problem, method, budget, tolerance), tolerance, refit)
     return replace(result, notices=notices + result.notices)
 
@@ -82,6 +83,8 @@ def fit_at(
         result = _unpenalized(problem, method, np.arange(problem.p), tolerance)
         result = replace(result, method=method, lambda_=lambda_)
         return replace(result, refit=result) if refit else result
+    if (posed := method.posed(problem)) is not problem:
+        problem, start = posed, None
     return describe(
         problem, method, method.path(problem, np.array([lambda_]), tolerance, start), tolerance, refit
     )

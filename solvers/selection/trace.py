@@ -46,7 +46,7 @@ class Trace:
 
 def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None = None) -> Trace:
     tolerance = tolerance or PATH_TOLERANCE
-    problem = Problem.of(Sample.of(study), method.penalized)
+    problem = method.posed(Problem.of(Sample.of(study), method.penalized))
     notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
     if not method.penalized:
         path = solve_plain(
@@ -71,7 +71,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         problem.scales[columns],
         np.ascontiguousarray(intercepts.T),
         np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
-        np.linalg.norm(path.values, method.norm, axis=1) / unshrunk_norm(problem, method, path[-1:]),
+        np.linalg.norm(path.values, method.ratio_norm, axis=1) / unshrunk_norm(problem, method, path[-1:]),
         Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss),
         sample.counts,
         path.kkt,
@@ -86,7 +86,7 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path) -> float:
     Adding a constant to all of a category's levels, or to all of a column's classes, changes no
     prediction. The path tends to the constant that makes the norm least, so that is the one used.
     """
-    loss, norm, columns = problem.loss, method.norm, identified(problem, np.arange(problem.p))
+    loss, norm, columns = problem.loss, method.ratio_norm, identified(problem, np.arange(problem.p))
     if needs_screening(len(columns) * problem.predictors, problem.n * problem.predictors):
         return np.nan
     start = _without_first_levels(problem, near, columns)
