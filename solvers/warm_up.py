@@ -1,7 +1,9 @@
 """Compile, or load from disk, every kernel, so that no request waits for one."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
+from solvers.design.factored import FactoredGram
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
@@ -9,6 +11,7 @@ from solvers.methods import Lasso
 from solvers.path.folds import Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
+from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.cv import cross_validate
 from solvers.types.table import Labels, Table
 
@@ -21,3 +24,7 @@ def warm_up() -> None:
     for family in (Gaussian(), Poisson()):
         study = Study(table, features, np.arange(1.0, 13.0), family=family, folds=Random(2))
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)
+    # Sweeps only start at thousands of coefficients, so they are called directly.
+    gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
+    solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))
+    solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]))

@@ -4,7 +4,7 @@ import mmap
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from solvers.kernels import dense, sparse
 from solvers.kernels.lanes import LANES, aligned_zeros
@@ -35,6 +35,10 @@ class Dense:
     @property
     def entries_per_row(self) -> float:
         return len(self.picks)
+
+    @property
+    def by_columns(self) -> bool:
+        return False
 
     def select(self, columns: Ints) -> "Dense":
         return Dense(self.values, self.picks[columns], self.centre[columns], self.factor[columns])
@@ -73,78 +77,134 @@ class Dense:
         parts = parallel_map(share, shares(len(self.picks), len(self.picks) * r.size / 4))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    def compressed(self) -> tuple[csc_array, Floats]:
+        """Its columns in compressed form, and what is still to be subtracted from each."""
+        return csc_array(self.columns(np.arange(self.values.shape[1])).T), np.zeros(len(self.picks))
+
     def release(self) -> None:
         release(self.values)
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
-    """A sparse `X`, or the indicators of categories' levels, in compressed rows."""
+class Entries:
+    """A sparse matrix as it came, and by rows for the products that need it so."""
 
-    matrix: csr_array
+    matrix: csr_array | csc_array
+
+    @lazy
+    def by_rows(self) -> csr_array:
+        return self.matrix.tocsr()
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A sparse `X`, or the indicators of categories' levels.
+
+    A tall one is stored by rows, and read a chunk at a time. A wide one is stored by columns, so that
+    a working set is cheap to cut out, and is read whole. The same two kernels serve both, transposed.
+    """
+
+    entries: Entries
     centre: Floats
     factor: Floats
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "Sparse":
-        return cls(matrix, np.zeros(matrix.shape[1]), np.ones(matrix.shape[1]))
+    def of(cls, matrix: csr_array | csc_array) -> "Sparse":
+        n, p = matrix.shape
+        return cls(Entries(matrix.tocsc() if 50 * p > n else matrix.tocsr()), np.zeros(p), np.ones(p))
 
-    @lazy
-    def arrays(self) -> tuple[Ints, Ints, Floats]:
-        matrix = self.matrix
-        return (
-            matrix.indptr.astype(np.int32, copy=False),
-            matrix.indices.astype(np.int32, copy=False),
-            matrix.data,
-        )
+    @property
+    def by_columns(self) -> bool:
+        return isinstance(self.entries.matrix, csc_array)
 
     @property
     def entries_per_row(self) -> float:
-        return float(self.matrix.nnz / max(self.matrix.shape[0], 1))
+        return float(self.entries.matrix.nnz / max(self.entries.matrix.shape[0], 1))
 
     def select(self, columns: Ints) -> "Sparse":
-        whole = np.array_equal(columns, np.arange(len(self.centre)))
-        return Sparse(
-            self.matrix if whole else self.matrix[:, columns], self.centre[columns], self.factor[columns]
+        entries = (
+            self.entries if len(columns) == len(self.centre) else Entries(self.entries.matrix[:, columns])
         )
+        return Sparse(entries, self.centre[columns], self.factor[columns])
 
     def take(self, rows: Ints) -> "Sparse":
-        return replace(self, matrix=self.matrix[rows])
+        return replace(self, entries=Entries(self.entries.matrix[rows]))
 
     def columns(self, rows: Ints) -> Floats:
-        return np.asarray((self.matrix[rows].toarray() - self.centre) * self.factor).T
+        return np.asarray((self.entries.by_rows[rows].toarray() - self.centre) * self.factor).T
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, len(self.centre)))
-        sparse.moments(*self.arrays, weights, means, variances)
+        sparse.moments(*_arrays(self.entries.by_rows), weights, means, variances)
         return means, variances
 
     def add_times(self, b: Floats, rows: slice, out: Floats) -> None:
         scaled = b * self.factor
         out -= (scaled @ self.centre)[:, None]
-        for part in chunks(slice(0, len(b)), LANES):
-            lanes = aligned_zeros(len(self.centre), LANES)
-            lanes[:, : part.stop - part.start] = scaled[part].T
-            sparse.add_times(*self.arrays, lanes, rows.start, out[part])
+        if self._whole(rows):
+            _scatter(self.entries.matrix, scaled, np.arange(b.shape[1]), out)
+        else:
+            _collect(self.entries.by_rows, scaled, rows.start, out)
 
     def dots(self, r: Floats, rows: slice | Ints) -> Floats:
-        indices = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         out = np.multiply.outer(-r.sum(axis=1), self.centre)
-        for part in chunks(slice(0, len(r)), LANES):
-            lanes = aligned_zeros(len(self.centre), LANES)
-            sparse.add_dots(*self.arrays, r[part], indices, lanes)
-            out[part] += lanes.T[: part.stop - part.start]
+        if self._whole(rows):
+            _collect(self.entries.matrix, r, 0, out)
+        else:
+            _scatter(
+                self.entries.by_rows,
+                r,
+                np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows,
+                out,
+            )
         return np.multiply(out, self.factor, out=out)
 
     def gram(self, rows: Ints, weights: Floats) -> Floats:
-        half = np.zeros((len(self.centre), len(self.centre)))
-        sparse.add_pairs(*self.arrays, rows, weights, half)
-        sums = Sparse.of(self.matrix).dots(weights[None], rows)[0]
+        p = len(self.centre)
+        half, sums = np.zeros((p, p)), np.zeros(p)
+        sparse.add_pairs(*_arrays(self.entries.by_rows), rows, weights, half, sums)
         sparse.complete_gram(half, self.centre, sums - self.centre * weights.sum() / 2, self.factor)
         return half
 
+    def compressed(self) -> tuple[csc_array, Floats]:
+        matrix = self.entries.matrix.tocsc()
+        data = matrix.data * np.repeat(self.factor, np.diff(matrix.indptr))
+        return csc_array((data, matrix.indices, matrix.indptr), shape=matrix.shape), self.centre * self.factor
+
     def release(self) -> None:
         """Nothing is mapped."""
+
+    def _whole(self, rows: slice | Ints) -> bool:
+        return self.by_columns and isinstance(rows, slice) and rows == slice(0, self.entries.matrix.shape[0])
+
+
+def _arrays(matrix: csr_array | csc_array) -> tuple[Ints, Ints, Floats]:
+    return (
+        matrix.indptr.astype(np.int32, copy=False),
+        matrix.indices.astype(np.int32, copy=False),
+        matrix.data,
+    )
+
+
+def _collect(matrix: csr_array | csc_array, vectors: Floats, first: int, out: Floats) -> None:
+    """Add the products of the vectors with each compressed line from `first` on."""
+    for part in chunks(slice(0, len(vectors)), LANES):
+        sparse.collect(*_arrays(matrix), in_lanes(vectors[part]), first, out[part])
+
+
+def _scatter(matrix: csr_array | csc_array, vectors: Floats, lines: Ints, out: Floats) -> None:
+    """Add the combinations of these compressed lines that the vectors give."""
+    for part in chunks(slice(0, len(vectors)), LANES):
+        lanes = aligned_zeros(out.shape[1], LANES)
+        sparse.scatter(*_arrays(matrix), vectors[part], lines, lanes)
+        sparse.add_transposed(lanes, out[part])
+
+
+def in_lanes(vectors: Floats) -> Floats:
+    """Up to `LANES` vectors side by side; the last one fills the rest."""
+    lanes = aligned_zeros(vectors.shape[1], LANES)
+    sparse.transpose(np.ascontiguousarray(vectors), lanes)
+    return lanes
 
 
 Block = Dense | Sparse

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
 from solvers.design.matrix import Design
@@ -104,9 +104,9 @@ class Encoding:
             if isinstance(part, Indicators) and self.starts[at + 1] > self.starts[at]
         }
         parts: list[tuple[Block, Ints]] = []
-        sparse: list[tuple[csr_array, Ints]] = []
+        sparse: list[tuple[csr_array | csc_array, Ints]] = []
         if stored.any() and isinstance(table.numbers, csr_array):
-            sparse.append((table.numbers[picks[stored]].T.tocsr(), self.starts[:-1][stored]))
+            sparse.append((table.numbers[picks[stored]].T, self.starts[:-1][stored]))
         elif stored.any():
             parts.append((Dense.of(table.numbers, picks[stored]), self.starts[:-1][stored]))
         if dense:
@@ -239,7 +239,7 @@ def _indicator_matrix(categories: Sequence[Indicators], widths: Ints) -> csr_arr
     return csr_array((data, columns[present], starts), shape=(len(columns), widths.sum()))
 
 
-def _one_block(parts: Sequence[tuple[csr_array, Ints]]) -> tuple[Sparse, Ints]:
+def _one_block(parts: Sequence[tuple[csr_array | csc_array, Ints]]) -> tuple[Sparse, Ints]:
     if len(parts) == 1:
         return Sparse.of(parts[0][0]), parts[0][1]
     places = np.concatenate([place for _, place in parts])

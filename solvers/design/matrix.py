@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csc_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
 from solvers.kernels.dense import TILE, add_gram, mirror
@@ -41,9 +42,16 @@ class Design:
     def is_dense(self) -> bool:
         return all(isinstance(block, Dense) for block in self.blocks)
 
+    @property
+    def by_columns(self) -> bool:
+        """Whether its products are quickest over all rows at once."""
+        return any(block.by_columns for block in self.blocks)
+
     @lazy
     def chunk_rows(self) -> int:
         """How many rows fit in the processor's cache, yet outweigh the work done for each column."""
+        if self.by_columns:
+            return self.n
         entries = self.entries_per_row + 1
         return int(max(min(max(1_000_000 / entries, 2048), 16384), 32 * self.p / entries))
 
@@ -115,6 +123,15 @@ class Design:
         for gram in grams[1:]:
             grams[0] += gram
         return grams[0]
+
+    @lazy
+    def compressed(self) -> tuple[csc_array, Floats]:
+        """The design as compressed columns, less a constant for each."""
+        matrices, shifts = zip(*(block.compressed() for block in self.blocks), strict=True)
+        if len(matrices) == 1:
+            return matrices[0], shifts[0]
+        order = np.argsort(np.concatenate(self.places))
+        return hstack(matrices, format="csc")[:, order], np.concatenate(shifts)[order]
 
     def release(self) -> None:
         """Give back the pages of a streamed table."""

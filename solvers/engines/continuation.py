@@ -113,7 +113,7 @@ def _solve_in_blocks(
     loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, recent: Path, pull: Floats
 ) -> Path:
     blocks: list[Path] = []
-    done, slope = 0, np.zeros(loss.size)
+    done, slope, margin = 0, np.zeros(loss.size), MARGIN
     required = always = penalty.free
     allowed = aims / loss.yardstick(penalty, lambdas)
     while done < len(lambdas):
@@ -122,10 +122,10 @@ def _solve_in_blocks(
         end = lambdas[block.stop - 1]
         chosen = required.copy()
         chosen[recent.support] = True
-        room = max(NEWCOMERS, len(recent.support) // 2)
+        room = max(NEWCOMERS, len(recent.support) // 2, loss.n // 5)
         entry = penalty.entry(pull + slope * (end - recent.lambdas[-1]) if done else pull)
         entry[chosen] = 0
-        chosen = penalty.closure(chosen | _largest(entry, MARGIN * end, room))
+        chosen = penalty.closure(chosen | _largest(entry, margin * end, room))
 
         path, there, violations = _solve_on(loss, penalty, chosen, lambdas[block], aims[block], recent)
         violations[:, chosen] = 0
@@ -134,6 +134,7 @@ def _solve_in_blocks(
         # With no progress the working set only grows, so that the loop must end.
         required = always if good else chosen
         if failed.any():
+            margin = max(margin - 0.05, 0.75)
             required = required | _largest(violations[good:].max(axis=0), allowed[done + good], room)
         if good:
             back = max(good - 1 - SPACING, 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from solvers.design.matrix import Design
 from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.quadratic import factored, suits_sweeps
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints
@@ -69,7 +70,12 @@ class LeastSquares(Loss):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
-        solver = penalty.solver(self.hessian(working, start), start.on(working)[-1])
+        design, b = self.design.select(working) if self.gram is None else self.design, start.on(working)[-1]
+        if self.gram is None and suits_sweeps(design, penalty):
+            gram = factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
+            values = penalty.sweeper(gram, b).solve(self.null_pull[None, working], lambdas, 0.2 * aims)
+            return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
+        solver = penalty.solver(self.hessian(working, start), b)
         # Precision is nearly free here, and leaves the caller's own check room for its rounding.
         values = solver.solve(self.null_pull[None, working], lambdas, 0.02 * aims)
         return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)

@@ -8,12 +8,13 @@ import numpy as np
 
 from solvers.design.matrix import Design
 from solvers.engines.loss import Evaluation, Loss, Solutions
-from solvers.engines.newton import Newton, without_intercepts
+from solvers.engines.newton import Newton
+from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
 from solvers.families.base import Family
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal
 from solvers.types.lazy import lazy
 from solvers.types.path import Path
@@ -75,9 +76,8 @@ class Likelihood(Loss):
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)
-        return without_intercepts(
-            part.hessian(part.pack(point.intercepts, point.on(working))[0]), len(working)
-        )[0]
+        hessian = part.hessian(part.eta(part.pack(point.intercepts, point.on(working))[0]))
+        return without_intercepts(part.anchored(hessian, np.zeros(len(working), bool)), len(working))[0]
 
     @lazy
     def null_intercepts(self) -> Floats:
@@ -156,9 +156,11 @@ class Restriction:
         whole, count, design = self.whole, len(points), against or self.design
         intercepts, b = self._by_predictor(points)
 
+        size = design.n if design.by_columns else max(design.chunk_rows // self.predictors, 1024)
+
         def sweep(span: slice) -> tuple[Floats, Floats, Floats]:
             sums = None
-            for rows in chunks(span, max(design.chunk_rows // self.predictors, 1024)):
+            for rows in chunks(span, size):
                 weights = whole.weights[rows]
                 with np.errstate(all="ignore"):
                     loss, score = whole.family.loss(self._eta(intercepts, b, rows), whole.y[rows])
@@ -173,7 +175,7 @@ class Restriction:
             return sums
 
         # Wide designs share out their columns instead.
-        work = design.n * len(b) * (design.entries_per_row + 100) / 4 if design.n > 4096 else 0
+        work = design.n * len(b) * (design.entries_per_row + 100) / 4 if design.n > size else 0
         first, *others = parallel_map(sweep, shares(design.n, work))
         loss, pull, intercept_pull = map(sum, zip(first, *others, strict=True)) if others else first
         pull = np.reshape(pull, (count, -1))
@@ -185,10 +187,44 @@ class Restriction:
         """The `(K, n)` linear predictors at one point."""
         return np.asarray(self._eta(*self._by_predictor(point[None]), slice(0, self.design.n))[0])
 
-    def hessian(self, point: Floats, *, expected: bool = False) -> Floats:
+    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats) -> Quadratic:
+        """The second-order model around `centre`, or around `start` if that is out of range."""
+        whole, m = self.whole, len(self.working)
+        with np.errstate(all="ignore"):
+            eta = self.eta(centre)
+            if not np.isfinite(whole.family.loss(eta, whole.y)[0][0, whole.weights > 0].sum()):
+                eta = self.eta(start)
+        if not suits_sweeps(self.design, penalty):
+            loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+            return Quadratic.explicit(self.anchored(self.hessian(eta), loose), penalty, start[:m])
+        with np.errstate(all="ignore"):
+            if self.predictors == 1:
+                roots = np.sqrt(np.nan_to_num(whole.weights * whole.family.curvature(eta, whole.y)(0, 0)))[
+                    None, None
+                ]
+            else:
+                shares = whole.family.mean(eta)
+                roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
+        return Quadratic.implicit(
+            *factored(self.design, self.slots, roots, whole.intercept), penalty, start[:m]
+        )
+
+    def anchored(self, hessian: Floats, loose: Mask) -> Floats:
+        """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty
+        holds that direction, as for intercepts and `loose` coefficients, curvature keeps steps out of it."""
+        if self.predictors == 1:
+            return hessian
+        columns = np.where(loose, self.slots % max(len(self.columns), 1), -1)
+        groups = [np.flatnonzero(columns == column) for column in np.unique(columns[loose])]
+        for group in [*groups, np.arange(len(loose), len(hessian))]:
+            if len(group) == self.predictors:
+                hessian[np.ix_(group, group)] += hessian[group, group].mean()
+        return hessian
+
+    def hessian(self, eta: Floats, *, expected: bool = False) -> Floats:
         whole, m = self.whole, len(self.working)
         rows = np.flatnonzero(whole.weights)
-        eta = self.eta(point)[:, rows]
+        eta = eta[:, rows]
         with np.errstate(all="ignore"):
             curvature = (
                 whole.family.information(eta) if expected else whole.family.curvature(eta, whole.y[rows])

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from solvers.design.matrix import Design
+from solvers.engines.quadratic import Quadratic
 from solvers.kernels import secant
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats
@@ -21,7 +21,7 @@ STRIDE = 2  # lambdas between those that a goal is extrapolated from
 MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
-MOST_STALLS = 12
+MOST_STALLS = 8
 
 
 class Smooth(Protocol):
@@ -32,41 +32,9 @@ class Smooth(Protocol):
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...
 
-    def hessian(self, point: Floats) -> Floats: ...
+    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats) -> Quadratic: ...
 
     def noise(self, points: Floats) -> Floats: ...
-
-
-def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]:
-    """The Schur complement for the first `m` entries, the intercepts' inverse, and their coupling."""
-    corner = hessian[m:, m:]
-    inverse = (
-        np.linalg.pinv(corner, 1e-13, hermitian=True) if len(corner) > 1 else 1 / np.maximum(corner, 1e-300)
-    )
-    coupling = inverse @ hessian[m:, :m]
-    return secant.complement(hessian, coupling), np.asarray(inverse), coupling
-
-
-class Quadratic:
-    """The loss's second-order model around one point, plus the penalty."""
-
-    def __init__(self, loss: Smooth, penalty: Penalty, centre: Floats, start: Floats) -> None:
-        self.m = len(penalty.lower)
-        hessian = loss.hessian(centre)
-        if not np.isfinite(hessian.diagonal()).all():  # An extrapolated centre may be out of range.
-            hessian = loss.hessian(start)
-        complement, self.inverse, self.coupling = without_intercepts(hessian, self.m)
-        self.hessian = Design.of(hessian)
-        self.solver = penalty.solver(complement, start[: self.m])
-
-    def goals(self, points: Floats, pulls: Floats) -> Floats:
-        """The linear terms whose minima are the Newton steps from these points."""
-        return self.hessian.times(points) + pulls
-
-    def minimize(self, goals: Floats, lambdas: Floats, aims: Floats) -> Floats:
-        ours, theirs = goals[:, : self.m], goals[:, self.m :]
-        b = self.solver.solve(ours - theirs @ self.coupling, lambdas, aims)
-        return np.concatenate([b, theirs @ self.inverse - b @ self.coupling.T], axis=1)
 
 
 class Newton:
@@ -111,8 +79,8 @@ class Newton:
     def _refresh(self, centre: Floats, start: Floats) -> None:
         """Build the Hessian at `centre`, and forget what was learned of the old one."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
-        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 2
-        self.model = Quadratic(self.loss, self.penalty, centre, start)
+        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
+        self.model = self.loss.quadratic(self.penalty, centre, start)
         state.goals[recent] = self.model.goals(state.points[recent], state.pulls[recent])
         state.remembered[:], state.plain[recent] = 0, True
         self.waste = self.age = 0
@@ -137,7 +105,7 @@ class Newton:
     def _step(self, live: slice) -> None:
         """Try each live lambda's goal, keep the points that gain, and set the next goals."""
         state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
-        points = self.model.minimize(state.goals[live], lambdas, 0.1 * aims)
+        points = self.model.minimize(state.goals[live], lambdas, aims)
         for k in np.flatnonzero(state.damping[live] < 1):
             old = state.points[live][k]
             points[k] = old + state.damping[live][k] * (points[k] - old)

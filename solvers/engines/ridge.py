@@ -35,7 +35,7 @@ class Spectrum:
     def of(cls, hessian: Floats, l2: Floats) -> "Spectrum":
         free, rest = np.flatnonzero(l2 == 0), np.flatnonzero(l2)
         lengths = 1 / np.sqrt(np.where(hessian.diagonal()[free] > 0, hessian.diagonal()[free], np.inf))
-        free_values, free_basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths))
+        free_values, free_basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths), 1e-13)
         free_basis *= lengths
         coupling = free_basis.T @ (free_basis @ hessian[np.ix_(free, rest)] / free_values[:, None])
         left = hessian[np.ix_(rest, rest)] - hessian[np.ix_(rest, free)] @ coupling if len(free) else hessian
@@ -55,10 +55,10 @@ class Spectrum:
         return 1 / (self.values + lambdas[:, None] * self.penalized)
 
 
-def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
+def _eigen(matrix: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
     """The eigenvalues that stand above rounding, and their vectors as rows."""
     values, vectors = np.linalg.eigh(matrix)
-    kept = values > 4 * np.sqrt(len(values)) * EPS * values.max(initial=0.0)
+    kept = values > max(floor, 4 * np.sqrt(len(values)) * EPS) * values.max(initial=0.0)
     return values[kept], vectors.T[kept]
 
 
@@ -132,7 +132,7 @@ class RidgeSystem:
         return Spectrum.of(loss.hessian(np.arange(loss.size), loss.null), l2)
 
     def span(self) -> tuple[float, float]:
-        """Lambdas at which the degrees of freedom are within 0.01 of none, and within 0.1% of the rank."""
+        """Lambdas at which the degrees of freedom are within 0.01 of none, and within 1% of the rank."""
         if self.decomposable:
             values = self.spectrum.values[self.spectrum.penalized > 0]
         else:  # Each column's own curvature gives the sum exactly, and a guess at the least.
@@ -141,7 +141,8 @@ class RidgeSystem:
                 self.loss.hessian(used[:1], self.loss.null).sum() / (self.loss.spread[used[:1]] ** 2).sum()
             )
             values = first * self.loss.spread[used] ** 2 / self.penalty.l2[used]
-        return (100 * float(values.sum()), 1e-3 * float(values.min())) if len(values) else (1.0, 1e-4)
+        values = values[values > 1e-11 * values.max(initial=0.0)]
+        return (100 * float(values.sum()), 1e-2 * float(values.min())) if len(values) else (1.0, 1e-4)
 
     def degrees_of_freedom(self, lambdas: Floats) -> Floats:
         return np.asarray(self.spectrum.inverse(lambdas) @ self.spectrum.values)

@@ -40,7 +40,7 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
 
 
 def flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
-    """The free coefficients that take part in a direction which has lost its curvature since the null model."""
+    """The free coefficients in any direction that has lost its curvature since the null model."""
     working = np.union1d(free, point.trimmed().support)
     at = np.ix_(*[np.searchsorted(working, free)] * 2)
     before, after = loss.hessian(working, loss.null)[at], loss.hessian(working, point)[at]

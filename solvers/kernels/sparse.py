@@ -12,7 +12,7 @@ from solvers.types.arrays import Floats, Ints
 
 
 @kernel
-def add_times(starts: Ints, columns: Ints, data: Floats, b: Floats, first: int, out: Floats) -> None:
+def collect(starts: Ints, columns: Ints, data: Floats, b: Floats, first: int, out: Floats) -> None:
     """Add `(X @ b).T` to `out`, for the rows from `first` on. `b` has `LANES` columns."""
     lane = np.empty(LANES)
     for i in range(out.shape[1]):
@@ -25,7 +25,7 @@ def add_times(starts: Ints, columns: Ints, data: Floats, b: Floats, first: int, 
 
 
 @kernel
-def add_dots(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, out: Floats) -> None:
+def scatter(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, out: Floats) -> None:
     """Add `(r @ X[rows]).T` to `out`, which has `LANES` columns."""
     lanes = np.zeros((64, LANES))
     for low in range(0, len(rows), 64):
@@ -42,12 +42,34 @@ def add_dots(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, o
 
 
 @kernel
-def add_pairs(starts: Ints, columns: Ints, data: Floats, rows: Ints, weights: Floats, out: Floats) -> None:
-    """Add half of `X[rows].T @ W @ X[rows]`, so that `out + out.T` is the whole: for levels, counts."""
+def transpose(vectors: Floats, lanes: Floats) -> None:
+    for i in range(len(lanes)):
+        for k in range(LANES):
+            lanes[i, k] = vectors[np.uint64(min(k, len(vectors) - 1)), i]
+
+
+@kernel
+def add_transposed(lanes: Floats, out: Floats) -> None:
+    for low in range(0, len(lanes), 256):
+        for k in range(len(out)):
+            target, source = out[k, low : low + 256], lanes[low:]
+            for i in range(len(target)):
+                target[i] += source[i, k]
+
+
+@kernel
+def add_pairs(
+    starts: Ints, columns: Ints, data: Floats, rows: Ints, weights: Floats, out: Floats, sums: Floats
+) -> None:
+    """Add half of `X[rows].T @ W @ X[rows]`, so that `out + out.T` is the whole: for levels, counts.
+
+    `sums` gets the weighted sums of the columns.
+    """
     for i in range(len(rows)):
         stop = np.uint64(starts[rows[i] + 1])
         for entry in range(np.uint64(starts[rows[i]]), stop):
             x, target = weights[i] * data[entry], out[np.uint64(columns[entry])]
+            sums[np.uint64(columns[entry])] += x
             target[np.uint64(columns[entry])] += 0.5 * x * data[entry]
             for other in range(entry + np.uint64(1), stop):
                 target[np.uint64(columns[other])] += x * data[other]

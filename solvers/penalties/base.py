@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from solvers.design.factored import FactoredGram
 from solvers.types.arrays import Floats, Ints, Mask
 
 
@@ -18,11 +19,17 @@ class QuadraticSolver(Protocol):
         no violation exceeds its aim. `linear` holds `c` for each lambda, or one row for all."""
 
 
+class IterativeSolver(Protocol):
+    def solve(self, linear: Floats, lambdas: Floats, aims: Floats, reduction: float = 0.0) -> Floats:
+        """The same, but it may stop once the violations have fallen to the share `reduction`."""
+
+
 @dataclass(frozen=True, eq=False)
 class Penalty(ABC):
     """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""
 
     convex: ClassVar[bool] = True
+    sweeps: ClassVar[bool] = False  # whether it has a `sweeper`
 
     unit: float
     lower: Floats
@@ -52,6 +59,10 @@ class Penalty(ABC):
     @abstractmethod
     def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
         """A solver for this Gram matrix, which may be singular."""
+
+    def sweeper(self, gram: FactoredGram, start: Floats) -> IterativeSolver:
+        """A solver for a Gram matrix that is too large to form."""
+        raise NotImplementedError
 
     @property
     def rest(self) -> Floats:

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.design.factored import FactoredGram
 from solvers.kernels import active_set
 from solvers.penalties.base import Penalty
+from solvers.penalties.sweeper import Sweeper
 from solvers.types.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
 class ElasticNetPenalty(Penalty):
     """`lambda * sum(l1 |b| + l2 b^2 / 2)`; `l1` and `l2` already include `unit`."""
+
+    sweeps = True
 
     l1: Floats
     l2: Floats
@@ -46,6 +50,9 @@ class ElasticNetPenalty(Penalty):
 
     def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
         return ActiveSetSolver(self, gram, start)
+
+    def sweeper(self, gram: FactoredGram, start: Floats) -> Sweeper:
+        return Sweeper(gram, (self.l1, self.l2, self.lower, self.upper), start, self.solver)
 
 
 class ActiveSetSolver:

@@ -85,10 +85,10 @@ def summarize(problem: Problem, point: Path, columns: Ints, root: Floats, qualit
 def _covariance(loss: Likelihood, point: Path) -> tuple[Floats, float]:
     """The inverse of the expected information, and Pearson's statistic, for weights that sum to 1."""
     part = Restriction(loss, point.support)
-    packed = part.pack(point.intercepts, point.values)[0]
-    information = part.hessian(packed, expected=True)
+    eta = part.eta(part.pack(point.intercepts, point.values)[0])
+    information = part.hessian(eta, expected=True)
     if loss.predictors == 1:
-        mean = loss.family.mean(part.eta(packed))[0]
+        mean = loss.family.mean(eta)[0]
         lengths = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
         pearson = loss.weights @ ((loss.y - mean) ** 2 / loss.family.variance(mean))
         return np.linalg.pinv(information / lengths, 1e-15, hermitian=True) / lengths, float(pearson)

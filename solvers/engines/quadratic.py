@@ -1,0 +1,113 @@
+"""A loss's second-order model plus the penalty, with the intercepts solved for in closed form."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array, hstack, vstack
+
+from solvers.design.factored import FactoredGram
+from solvers.design.matrix import Design
+from solvers.kernels import secant
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """`corner` is the intercepts' own curvature. When the coefficients move by `d`, the best intercepts
+    move by `-coupling @ d`, and `times` multiplies by the curvature that is then left."""
+
+    times: Callable[[Floats], Floats]
+    solve: Callable[[Floats, Floats, Floats], Floats]
+    corner: Floats
+    coupling: Floats
+
+    @classmethod
+    def explicit(cls, hessian: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
+        gram, corner, coupling = without_intercepts(hessian, len(start))
+        solver = penalty.solver(gram, start)
+        return cls(
+            Design.of(gram).times,
+            lambda c, lambdas, aims: solver.solve(c, lambdas, 0.1 * aims),
+            corner,
+            coupling,
+        )
+
+    @classmethod
+    def implicit(
+        cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty, start: Floats
+    ) -> "Quadratic":
+        # Sweeps pay for every digit, and the model is only right to about one.
+        solver = penalty.sweeper(gram, start)
+        return cls(
+            gram.times, lambda c, lambdas, aims: solver.solve(c, lambdas, 0.5 * aims, 0.2), corner, coupling
+        )
+
+    def goals(self, points: Floats, pulls: Floats) -> Floats:
+        """The linear terms whose minima are the Newton steps from these points."""
+        m, goals = self.coupling.shape[1], pulls.copy()
+        goals[:, :m] += self.times(points[:, :m]) - pulls[:, m:] @ self.coupling
+        goals[:, m:] += (points[:, m:] + points[:, :m] @ self.coupling.T) @ self.corner
+        return goals
+
+    def minimize(self, goals: Floats, lambdas: Floats, aims: Floats) -> Floats:
+        m = self.coupling.shape[1]
+        b = self.solve(goals[:, :m], lambdas, aims)
+        return np.concatenate([b, _divide(self.corner, goals[:, m:].T).T - b @ self.coupling.T], axis=1)
+
+
+def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]:
+    """The Schur complement for the first `m` entries, the intercepts' corner, and their coupling."""
+    corner = hessian[m:, m:] + 1e-300 * np.eye(len(hessian) - m)
+    coupling = np.ascontiguousarray(_divide(corner, hessian[m:, :m]))
+    return secant.complement(hessian, coupling), corner, coupling
+
+
+def _divide(corner: Floats, right: Floats) -> Floats:
+    if len(corner) == 1:
+        return right / corner
+    return (
+        np.asarray(np.linalg.lstsq(corner, right)[0])
+        if len(corner) and np.isfinite(corner).all()
+        else right * np.nan
+    )
+
+
+def suits_sweeps(design: Design, penalty: Penalty) -> bool:
+    """Whether a Gram matrix of the penalty's coefficients would dwarf the design."""
+    m = len(penalty.lower)
+    if design.is_dense:
+        return penalty.sweeps and m > max(3000, 2 * design.n)
+    return penalty.sweeps and m > 600 and m * design.p > 12 * design.n * design.entries_per_row
+
+
+def factored(
+    design: Design, slots: Ints, roots: Floats, intercept: bool
+) -> tuple[FactoredGram, Floats, Floats]:
+    """As `without_intercepts`, for row curvatures `sum_l roots[k, l] roots[j, l]` between predictors k and j.
+
+    `slots` are the coefficients' positions in a flattened `(K, design.p)` array.
+    """
+    (columns, shift), count = design.compressed, len(roots)
+    predictor, column = np.divmod(slots, design.p)
+    if count == 1:
+        a = _scale_rows(columns, roots[0, 0])
+    else:
+        own = [columns[:, column[predictor == k]] for k in range(count)]
+        a = hstack(
+            [vstack([_scale_rows(own[k], root) for root in roots[k]], format="csc") for k in range(count)]
+        )
+    ones = roots.reshape(count, -1)[: count * intercept]
+    corner = ones @ ones.T
+    corner += (count > 1) * corner.trace() / count  # The intercepts' sum is held where it is.
+    cross = (a.T @ ones.T).T
+    q = np.linalg.solve(np.linalg.cholesky(corner), cross)
+    coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
+    return FactoredGram.of(a, q.T), corner, coupling
+
+
+def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:
+    return csc_array(
+        (matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr), shape=matrix.shape
+    )
