@@ -26,7 +26,7 @@ def row_fields(problem: Problem, task: str) -> dict[str, np.ndarray]:
     return {
         name: values
         for name, values in fields.items()
-        if values is not None and (name != "folds" or task == "cv")
+        if values is not None and (name != "folds" or task in ("cv", "compare"))
     }
 
 
@@ -65,7 +65,8 @@ def request(problem: Problem, task: str, data: dict[str, Any] | None = None) -> 
 
 
 def solution(problem: Problem, answer: dict[str, Any]) -> Solution:
-    """The path in an answer, or its one fit."""
+    """The path in an answer, or its one fit: in a comparison, the lasso's."""
+    answer = next((each for each in answer.get("methods", ()) if each["label"] == "lasso"), answer)
     fit = answer.get("fit", answer)
     lambdas = np.array(fit["lambdas"] if "intercepts" in fit else [fit.get("lambda") or 0.0])
     intercepts = _by_class(fit["intercepts"] if "intercepts" in fit else fit["intercept"], len(lambdas))

@@ -13,6 +13,8 @@ from solvers.path.method import Grid
 from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.cv import cross_validate
+from solvers.subsets.search import Search
+from solvers.subsets.selection import select
 from solvers.types.table import Labels, Table
 
 
@@ -28,3 +30,4 @@ def warm_up() -> None:
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))
     solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]))
+    select(Study(table, table.names, np.arange(1.0, 13.0)), Search())

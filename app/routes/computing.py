@@ -6,15 +6,21 @@ from fastapi import APIRouter
 
 from app.routes.operation import Operation
 from app.schemas.answers import CvAnswer, FitAnswer, PathAnswer
+from app.schemas.comparison import CompareAnswer, CompareRequest
 from app.schemas.model import PredictAnswer, PredictRequest
 from app.schemas.requests import CvRequest, FitRequest, PathRequest
+from app.schemas.selection import SelectAnswer, SelectRequest
+from app.services.comparison import run_compare
 from app.services.fitting import run_cv, run_fit, run_path
 from app.services.models import run_predict
+from app.services.selection import run_select
 
 OPERATIONS: list[Operation[Any]] = [
     Operation("cv", "Fitting", "Choose lambda by cross-validation", CvRequest, run_cv, CvAnswer),
     Operation("fit", "Fitting", "Fit one model", FitRequest, run_fit, FitAnswer),
     Operation("path", "Fitting", "Trace the regularization path", PathRequest, run_path, PathAnswer),
+    Operation("select", "Choosing", "Select a subset of terms", SelectRequest, run_select, SelectAnswer),
+    Operation("compare", "Choosing", "Compare methods", CompareRequest, run_compare, CompareAnswer),
     Operation("predict", "Models", "Predict with a model", PredictRequest, run_predict, PredictAnswer),
 ]
 

@@ -10,7 +10,7 @@ from app.schemas.options import FamilyField, MethodField
 from app.schemas.variants import reported
 from solvers.methods import METHODS
 from solvers.path.metrics import Metric
-from solvers.selection.cv import Rule
+from solvers.path.validation import Rule
 
 Number = float | None
 ByLabel = Number | dict[str, Number]

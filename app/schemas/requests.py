@@ -21,7 +21,7 @@ from solvers.families import FAMILIES
 from solvers.methods import METHODS
 from solvers.path.metrics import Metric
 from solvers.path.study import Convention
-from solvers.selection.cv import Rule
+from solvers.path.validation import Rule
 
 MOST_LAMBDAS = 2000
 

@@ -16,7 +16,7 @@ from solvers.selection.cv import CrossValidation
 from solvers.selection.fit import Fit
 from solvers.selection.summary import Summary
 from solvers.selection.trace import Trace
-from solvers.types.arrays import Floats
+from solvers.types.arrays import Floats, Ints, Mask
 
 Json = dict[str, Any]
 
@@ -100,12 +100,16 @@ def cv_answer(cv: CrossValidation, inputs: Inputs, save_in: Models | None) -> Js
         "n_selected": cv.n_selected,
         "kkt": curve.path.kkt,
         "candidates": [_candidate(each) for each in validation.curves],
-        "folds": {
-            "count": cv.fold_count,
-            "failed": [{"fold": fold, "message": message} for fold, message in validation.failures.items()],
-            "not_converged": np.flatnonzero(validation.unconverged),
-            "ids": cv.fold_ids,
-        },
+        "folds": folds_answer(cv.fold_ids, cv.fold_count, validation.failures, validation.unconverged),
+    }
+
+
+def folds_answer(ids: Ints, count: int, failures: dict[int, str], unconverged: Mask) -> Json:
+    return {
+        "count": count,
+        "failed": [{"fold": fold, "message": message} for fold, message in failures.items()],
+        "not_converged": np.flatnonzero(unconverged),
+        "ids": ids,
     }
 
 

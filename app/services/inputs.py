@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from app.schemas.requests import CvRequest, PathRequest, StudyRequest
+from app.schemas.requests import PathRequest, StudyRequest
 from app.services.context import Context
 from app.tables.inline import read_column, read_data
 from app.tables.source import Source
@@ -33,7 +33,7 @@ class Inputs:
 
 def read_inputs(request: StudyRequest, context: Context) -> Inputs:
     source = read_data(request.data, context.datasets)
-    folds = request.folds if isinstance(request, CvRequest) else Random()
+    folds = getattr(request, "folds", None) or Random()
     given = {
         "target": _response(request, source),
         "weights": per_row(request.weights, "weights"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
+from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import Loss
@@ -74,17 +75,16 @@ def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
     elif (inverse_condition := lapack.dpocon(root, norm)[0]) > 1e-10:
         return root * lengths, 1 / inverse_condition
 
-    root = _triangle_from_rows(loss, columns) / lengths
+    root = triangle_from_rows(loss.design.select(columns), loss.row_weights()) / lengths
     for last in np.flatnonzero(np.abs(root.diagonal()) < COLLINEAR)[:1]:
         _refuse_if_spanned(loss, columns[: last + 1], solve_triangular(root[:last, :last], root[:last, last]))
     return root * lengths, np.inf
 
 
-def _triangle_from_rows(loss: Loss, columns: Ints) -> Floats:
+def triangle_from_rows(design: Design, weights: Floats) -> Floats:
     """By QR, a chunk of rows at a time: slower than from the Gram matrix, with twice its digits."""
-    design, weights = loss.design.select(columns), loss.row_weights()
-    rows, root = np.flatnonzero(weights), np.zeros((len(columns), len(columns)))
-    for chunk in chunks(slice(0, len(rows)), max(4 * len(columns), 2048)):
+    rows, root = np.flatnonzero(weights), np.zeros((design.p, design.p))
+    for chunk in chunks(slice(0, len(rows)), max(4 * design.p, 2048)):
         block = design.columns(rows[chunk]) * np.sqrt(weights[rows[chunk]])
         root = np.asarray(np.linalg.qr(np.concatenate([root, block.T]), mode="r"))
         design.release()

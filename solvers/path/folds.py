@@ -30,10 +30,11 @@ class Partition:
     def held_out(self, fold: int) -> Ints:
         return np.flatnonzero(self.ids == fold)
 
-    def training(self, fold: int) -> Mask:
+    def training(self, *folds: int) -> Mask:
+        """The rows that all these folds train on."""
         if self.ranks is None or self.cutoffs is None:
-            return np.asarray(self.ids != fold)
-        return np.asarray(self.ranks < self.cutoffs[fold])
+            return np.asarray(np.logical_and.reduce([self.ids != fold for fold in folds]))
+        return np.asarray(self.ranks < self.cutoffs[min(folds)])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The problems of a cross-validation, which share what can be shared without leaking held-out rows."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from solvers.path.folds import Partition
 from solvers.path.metrics import Scoring, score
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
-from solvers.types.arrays import Floats
+from solvers.types.arrays import Floats, Ints
 from solvers.types.path import Path
 
 
@@ -53,23 +53,39 @@ class Splits:
         release(sample.weights)
         return cls(whole, partition, penalized, relearns, sums, rows[1:].tolist(), weights[1:])
 
-    def problem(self, fold: int) -> Problem:
-        """The problem on this fold's training rows."""
+    @property
+    def ids(self) -> Ints:
+        """The fold that holds out each of the caller's rows, or -1 for none."""
+        sample = self.whole.sample
+        if sample.rows is None:
+            return self.partition.ids
+        ids = np.full(sample.study.table.n_rows, -1, self.partition.ids.dtype)
+        ids[sample.rows] = self.partition.ids
+        return ids
+
+    def problem(self, *folds: int) -> Problem:
+        """The problem on the training rows that these folds share."""
         sample, layout = self.whole.sample, self.whole.layout
-        training = partial(self.partition.training, fold)
-        n = sample.n - self.fold_rows[fold] if self.partition.ranks is None else int(training().sum())
+        training = partial(self.partition.training, *folds)
+        held_out = sum(self.fold_rows[fold] for fold in folds)
+        n = sample.n - held_out if self.partition.ranks is None else int(training().sum())
         if self.relearns:
             return Problem.learn(sample, self.penalized, n, training)
         total = self.whole.known_moments
         # Subtracting nearly all of the weight would leave no digits.
-        if total is None or self.fold_weights[fold] > 0.99 * total.weight:
+        if total is None or self.fold_weights[list(folds)].sum() > 0.99 * total.weight:
             return Problem(layout, n, training)
         if self.sums is not None:
-            return Problem(layout, n, training, total.without(self.sums[fold]))
-        rows = self.partition.held_out(fold)
+            return Problem(layout, n, training, reduce(Moments.without, [self.sums[k] for k in folds], total))
+        rows = np.flatnonzero(~training())
         return Problem(
             layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows]))
         )
+
+    def work(self, lambdas: int) -> float:
+        """About how many multiplications a fold's path takes."""
+        whole = self.whole
+        return 12.0 * (whole.p if whole.by_moments else whole.n) * whole.p * lambdas
 
     def score(self, fold: int, problem: Problem, path: Path, metric: Scoring) -> Floats:
         """How well the fold's path predicts its held-out rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -14,9 +15,19 @@ from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path, join
 
+Rule = Literal["1se", "min"]
+
 WHOLE = -1  # stands for the fit on all rows, which runs beside the folds
 MOST_EXTENSIONS = 6
 NEGLIGIBLE = 1e-3  # of a standard error: a grid's extension that gains less is the last
+
+
+@np.errstate(all="ignore")
+def over_folds(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean of scores by fold, and its standard error. Folds of zero weight are left out."""
+    used, shares = scores[weights > 0], weights[weights > 0] / weights.sum()
+    mean = shares @ used
+    return mean, np.sqrt(shares @ (used - mean) ** 2 / (len(used) - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +45,14 @@ class Curve:
 
     @classmethod
     def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
-        """Folds of zero weight are left out."""
-        with np.errstate(all="ignore"):
-            used, shares = scores[weights > 0], weights[weights > 0] / weights.sum()
-            mean = shares @ used
-            se = np.sqrt(shares @ (used - mean) ** 2 / (len(used) - 1))
+        mean, se = over_folds(scores, weights)
         badness = np.where(np.isfinite(mean + se), -mean if metric == "auc" else mean, np.inf)
         least = badness.min() + 1e-13 * abs(badness.min())  # Ties must survive the order of a sum.
         best = int((badness <= least).argmax())
         return cls(method, path, scores, mean, se, best, int((badness <= least + se[best]).argmax()), badness)
+
+    def chosen(self, rule: Rule) -> int:
+        return self.best if rule == "min" else self.within_one_se
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,7 @@ class Validation:
 
     curves: list[Curve]
     null_score: float
+    null_scores: Floats  # by fold
     failures: dict[int, str]
     unconverged: Mask
     notices: list[Notice]
@@ -86,7 +97,8 @@ def validate(
         raise Refusal("No lambda has a finite held-out score. Look for extreme values in the data.", "data")
     weights = run.weights
     null_score = float(weights[weights > 0] @ run.null_scores[weights > 0] / weights.sum())
-    return Validation(curves, null_score, dict(sorted(run.failures.items())), run.unconverged, run.notices())
+    failures = dict(sorted(run.failures.items()))
+    return Validation(curves, null_score, run.null_scores, failures, run.unconverged, run.notices())
 
 
 class _Run:
@@ -111,12 +123,10 @@ class _Run:
                 np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
             )
             slow += [progress] * (scores is None)
-        whole = self.splits.whole
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
-        rows = whole.p if whole.by_moments else whole.n
-        work = 100.0 * rows * whole.p * len(pending[0].ahead)
+        work = self.splits.work(len(pending[0].ahead))
         parallel_map(
-            lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work / 8
+            lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work
         )
         if self.count - len(self.failures) < 2:
             first = min(self.failures)

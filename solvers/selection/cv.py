@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from solvers.path.method import FIT_TOLERANCE, PATH_TOLERANCE, Grid, Method
-from solvers.path.metrics import Metric
+from solvers.path.metrics import Metric, Scoring
 from solvers.path.sample import Sample
 from solvers.path.splits import Splits
 from solvers.path.study import Study
-from solvers.path.validation import Curve, Validation, validate
+from solvers.path.validation import Curve, Rule, Validation, validate
 from solvers.selection.fit import Fit, fit_at
 from solvers.selection.quality import convergence_notices, count_selected
 from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal
-
-Rule = Literal["1se", "min"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,24 +58,31 @@ def cross_validate(
             "method",
         )
     scoring = own_loss if own_loss and metric == "deviance" else metric
-    sample = Sample.of(study)
-    splits = Splits.of(sample, candidates[0].penalized)
+    splits = Splits.of(Sample.of(study), candidates[0].penalized)
+    return tune(splits, candidates, grid, scoring, rule, tolerance, refit)
+
+
+def tune(
+    splits: Splits,
+    candidates: Sequence[Method],
+    grid: Grid,
+    scoring: Scoring,
+    rule: Rule,
+    tolerance: float | None,
+    refit: bool = False,
+) -> CrossValidation:
     problem, notices = splits.whole, splits.whole.notices()
     validation = validate(splits, candidates, grid, scoring, tolerance or PATH_TOLERANCE)
     curve = validation.best
-    chosen = curve.path[[curve.best if rule == "min" else curve.within_one_se]]
+    chosen = curve.path[[curve.chosen(rule)]]
     fit = fit_at(
         problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit
     )
-    ids = splits.partition.ids
-    if sample.rows is not None:
-        ids = np.full(study.table.n_rows, -1, ids.dtype)
-        ids[sample.rows] = splits.partition.ids
     fit = replace(fit, notices=notices + fit.notices)
     told = fit.notices + validation.notices + convergence_notices(curve.path, tolerance or PATH_TOLERANCE)
     told += _curve_notices(curve, grid)
     return CrossValidation(
-        validation, curve, count_selected(problem, curve.path), ids, splits.partition.count, fit, told
+        validation, curve, count_selected(problem, curve.path), splits.ids, splits.partition.count, fit, told
     )
 
 

@@ -19,6 +19,11 @@ from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path
 
+SELECTION_IGNORED = Notice(
+    "selection_ignored",
+    "These p-values ignore that the features were selected on the same data, so they are too small.",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -100,8 +105,7 @@ def describe(problem: Problem, method: Method, point: Path, tolerance: float, re
         again = _unpenalized(problem, method, result.selected, tolerance)
     except Refusal as refusal:
         raise type(refusal)(f"The selected features cannot be refitted. {refusal.message}", "refit") from None
-    caveat = "These p-values ignore that the features were selected on the same data, so they are too small."
-    caveats = [] if method.own_loss else [Notice("selection_ignored", caveat)]
+    caveats = [] if method.own_loss else [SELECTION_IGNORED]
     return replace(result, refit=replace(again, notices=again.notices + caveats))
 
 

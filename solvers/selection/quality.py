@@ -24,20 +24,28 @@ class Quality:
 
     @classmethod
     def of(cls, problem: Problem, path: Path, df: Floats, own_loss: OwnLoss | None = None) -> "Quality":
-        sample = problem.sample
-        parameters = df + intercept_count(problem) + sample.family.estimates_dispersion
+        null = own_loss.null(problem) if own_loss else problem.loss.null
         with np.errstate(all="ignore"):
-            if own_loss:
-                null, misfit = own_loss.null(problem), -2 * own_loss.log_likelihood(problem, path.deviance)
-            else:
-                null, total = problem.loss.null, path.deviance * problem.total_weight
-                misfit = -2 * sample.family.log_likelihood(sample.y, sample.weights, total)
             explained = 1 - path.deviance / null.deviance
-        criteria = misfit + 2 * parameters, misfit + np.log(problem.n) * parameters
+        criteria = information_criteria(problem, path.deviance, df, own_loss)
         explained, aic, bic = (
             np.where(np.isfinite(value), value, np.nan) for value in (explained, *criteria)
         )
         return cls(count_selected(problem, path), df, path.deviance, explained, aic, bic)
+
+
+@np.errstate(all="ignore")
+def information_criteria(
+    problem: Problem, deviance: Floats, df: Floats | Ints, own_loss: OwnLoss | None = None
+) -> tuple[Floats, Floats]:
+    """AIC and BIC, from mean deviances."""
+    sample = problem.sample
+    parameters = df + intercept_count(problem) + sample.family.estimates_dispersion
+    if own_loss:
+        misfit = -2 * own_loss.log_likelihood(problem, deviance)
+    else:
+        misfit = -2 * sample.family.log_likelihood(sample.y, sample.weights, deviance * problem.total_weight)
+    return misfit + 2 * parameters, misfit + np.log(problem.n) * parameters
 
 
 def intercept_count(problem: Problem) -> int:

@@ -57,7 +57,7 @@ def summarize(problem: Problem, point: Path, columns: Ints, root: Floats, qualit
         extras = _least_squares(residuals, null_deviance, len(columns), df)
     else:
         assert isinstance(loss, Likelihood)
-        covariance, pearson = _covariance(loss, point)
+        covariance, pearson = covariance_of(loss, point)
         pearson, extras = pearson * weight, None
     estimated = problem.sample.family.estimates_dispersion
     dispersion = 1.0 if not estimated else pearson / df if df > 0 else np.nan
@@ -82,7 +82,7 @@ def summarize(problem: Problem, point: Path, columns: Ints, root: Floats, qualit
     )
 
 
-def _covariance(loss: Likelihood, point: Path) -> tuple[Floats, float]:
+def covariance_of(loss: Likelihood, point: Path) -> tuple[Floats, float]:
     """The inverse of the expected information, and Pearson's statistic, for weights that sum to 1."""
     part = Restriction(loss, point.support)
     eta = part.eta(part.pack(point.intercepts, point.values)[0])

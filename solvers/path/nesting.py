@@ -1,0 +1,84 @@
+"""Tuning inside each fold, so that the rows that score a choice have no part in making it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from solvers.kernels.parallel import parallel_map
+from solvers.path.folds import Random
+from solvers.path.method import Grid
+from solvers.path.metrics import Metric
+from solvers.path.splits import Splits
+from solvers.path.validation import Curve, Validation, validate
+from solvers.types.errors import Refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Inner:
+    """A fold's own cross-validation: a curve for each of the outer curves, on the same lambdas."""
+
+    curves: list[Curve]
+    converged: bool
+
+
+def inner_validations(
+    splits: Splits, outer: Validation, metric: Metric, tolerance: float
+) -> list[Inner | str]:
+    """For each fold, the cross-validation on its training rows alone, or why there is none."""
+    folds = range(splits.partition.count)
+    if splits.partition.ranks is None and len(folds) > 3:
+        return _on_the_other_folds(splits, outer.curves, metric, tolerance)
+    return parallel_map(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds)
+
+
+def _on_the_other_folds(
+    splits: Splits, curves: Sequence[Curve], metric: Metric, tolerance: float
+) -> list[Inner | str]:
+    """A path that leaves out two folds is scored on each for the other's choice, which halves the work."""
+    count = splits.partition.count
+    scores = [np.full((count, count, len(curve.path)), np.nan) for curve in curves]
+    scored, converged, failures = np.zeros((count, count), bool), np.ones(count, bool), {}
+
+    def solve(pair: tuple[int, int]) -> None:
+        try:
+            problem = splits.problem(*pair)
+            for curve, table in zip(curves, scores, strict=True):
+                path = curve.method.path(problem, curve.path.lambdas, tolerance)
+                if not (path.kkt <= tolerance).all():
+                    converged[list(pair)] = False
+                for fold, other in (pair, pair[::-1]):
+                    table[fold, other] = splits.score(other, problem, path, metric)
+                    scored[fold, other] = metric != "auc" or not np.isnan(table[fold, other]).all()
+        except Refusal as refusal:
+            scored[pair] = scored[pair[::-1]] = False
+            failures[pair] = refusal.message
+
+    def gather(fold: int) -> Inner | str:
+        if scored[fold].sum() < 2:
+            causes = (failures[pair] for pair in sorted(failures) if fold in pair)
+            return f"Fewer than two inner folds could be scored. {next(causes, '')}".strip()
+        weights = splits.fold_weights * scored[fold]
+        inner = [
+            Curve.of(c.method, c.path, s[fold], weights, metric) for c, s in zip(curves, scores, strict=True)
+        ]
+        return Inner(inner, bool(converged[fold]))
+
+    parallel_map(solve, list(combinations(range(count), 2)), splits.work(len(curves[0].path)))
+    return [gather(fold) for fold in range(count)]
+
+
+def _on_new_folds(
+    splits: Splits, fold: int, curves: Sequence[Curve], metric: Metric, tolerance: float
+) -> Inner | str:
+    """Where the other folds are too few, or lie in the future, the training rows are cut afresh."""
+    sample = splits.whole.sample.take(np.flatnonzero(splits.partition.training(fold)))
+    if sample.study.folds.kind == "given" and splits.partition.count == 2:  # One id is no way to cut them.
+        sample = replace(sample, study=replace(sample.study, folds=Random(2)))
+    try:
+        inner = Splits.of(sample, splits.penalized)
+        runs = [validate(inner, [c.method], Grid(c.path.lambdas), metric, tolerance) for c in curves]
+    except Refusal as refusal:
+        return f"Its training rows cannot be cross-validated. {refusal.message}"
+    return Inner([run.best for run in runs], not any(run.unconverged.any() for run in runs))

@@ -1,0 +1,1 @@
+"""Subset selection: which terms go into a fit with no penalty."""

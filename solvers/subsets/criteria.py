@@ -1,0 +1,117 @@
+"""What a search judges by: a score for each model, or a test between two that differ by one term."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from solvers.selection.quality import information_criteria, intercept_count
+from solvers.subsets.fits import Fits, LikelihoodFits, Subset, Terms
+from solvers.types.arrays import Floats, Ints
+from solvers.types.errors import Refusal
+from solvers.types.lazy import lazy
+
+Criterion = Literal["bic", "aic", "cp", "adj_r_squared", "f_test", "t_test", "cv"]
+TESTS = ("f_test", "t_test")
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    fits: Fits
+    criterion: Criterion
+
+    @lazy
+    def room(self) -> int:
+        """The residual degrees of freedom of the model with no terms."""
+        problem = self.fits.problem
+        return problem.n * max(problem.predictors - 1, 1) - intercept_count(problem)
+
+    @lazy
+    def saturated(self) -> bool:
+        """Whether the model with all terms leaves no residual degrees of freedom."""
+        return self._saturates(self.fits.usable)
+
+    @lazy
+    def most_df(self) -> int:
+        """Near saturation every criterion rewards fitting the noise, so a search stays well short of it."""
+        return self.room // 2 if self.saturated else self.room - 1
+
+    def require_room(self, terms: Terms, title: str) -> None:
+        """Refuse a starting model that leaves no residual degrees of freedom."""
+        if terms and self._saturates(terms):
+            raise Refusal(
+                f"{title} have enough columns to fit these {self.fits.problem.n} rows perfectly, so a "
+                "search cannot start from them. Use a forward search with fewer terms forced, or the lasso.",
+                "search",
+            )
+
+    def scores(self, deviances: Floats, dfs: Ints) -> Floats:
+        """The criterion's own values; NaN for a test or for cross-validation."""
+        problem = self.fits.problem
+        if self.criterion == "cp":
+            return np.asarray(deviances / self._dispersion - self.room + intercept_count(problem) + 2 * dfs)
+        if self.criterion == "adj_r_squared":
+            total = max(self.fits.null_deviance, self.fits.floor)
+            return np.asarray(1 - deviances / np.maximum(self.room - dfs, 1) / (total / max(self.room, 1)))
+        if self.criterion in ("aic", "bic"):
+            return information_criteria(problem, deviances / problem.total_weight, dfs)[
+                self.criterion == "bic"
+            ]
+        return np.full(len(dfs), np.nan)
+
+    def badness(self, deviances: Floats, dfs: Ints) -> Floats:
+        """The scores, signed so that less is better."""
+        scores = self.scores(deviances, dfs)
+        if np.isnan(scores).any():
+            raise Refusal(
+                f"The {self.fits.problem.sample.family.name} family has no likelihood for this response, so "
+                f"no {self.criterion.upper()}. Set criterion to cv, cp or f_test.",
+                "criterion",
+            )
+        return -scores if self.criterion == "adj_r_squared" else scores
+
+    def tests(self, model: Subset, changes: Ints) -> tuple[Floats, Floats]:
+        """For each term, the p-value of its effect beside the model's others, and the statistic per df."""
+        fits, (deviances, dfs) = self.fits, self.fits.neighbours(model.terms, changes)
+        extra, left = np.abs(dfs - model.df), self.room - np.maximum(dfs, model.df)
+        if self.criterion == "t_test" and isinstance(fits, LikelihoodFits):
+            effects, residuals = np.zeros((2, len(changes)))
+            inside = np.isin(changes, list(model.terms))
+            effects[inside], residuals[inside] = fits.walds(model.terms, changes[inside].tolist())
+            for at, term in zip(np.flatnonzero(~inside), changes[~inside].tolist(), strict=True):
+                [effects[at]], residuals[at] = fits.walds(model.terms | {term}, [term])
+        else:
+            effects, residuals = np.abs(deviances - model.deviance), np.minimum(deviances, model.deviance)
+        with np.errstate(all="ignore"):
+            if fits.problem.sample.family.estimates_dispersion:
+                statistics = effects / extra / (residuals / left)
+                p_values = fdtrc(extra, left, statistics)
+            else:
+                statistics, p_values = effects / extra, chdtrc(extra, effects)
+        defined = (extra > 0) & ~np.isnan(p_values)
+        return np.where(defined, p_values, 1.0), np.where(defined, statistics, 0.0)
+
+    def _saturates(self, terms: Terms) -> bool:
+        problem, columns = self.fits.problem, self.fits.columns(terms)
+        rows = problem.n - problem.sample.study.intercept
+        if len(columns) < rows:
+            return False
+        table = self.fits.table[:, columns]
+        return bool((np.linalg.eigvalsh(table @ table.T) > 1e-14 * len(columns)).sum() >= rows)
+
+    @lazy
+    def _dispersion(self) -> float:
+        """Estimated from the model with all terms, as Mallows did."""
+        fits = self.fits
+        if not fits.problem.sample.family.estimates_dispersion:
+            return 1.0
+        if self.saturated:
+            raise Refusal(
+                f"Cp takes the noise from the model with all terms, and {fits.problem.n} rows are too few "
+                "for that model. Set criterion to cv.",
+                "criterion",
+            )
+        full = fits.subset(fits.usable)
+        pearson = fits.walds(full.terms, [])[1] if isinstance(fits, LikelihoodFits) else full.deviance
+        return max(pearson, fits.floor) / (self.room - full.df)
