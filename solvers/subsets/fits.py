@@ -195,8 +195,7 @@ class LikelihoodFits(Fits):
             if start is warm and not shared.all() and not self._beats_null(warm):
                 continue
             found = loss.minimize(none, working, zero, np.array([0.5 * aim]), start)
-            there = found.evaluation
-            assert there is not None
+            there = found.evaluation or loss.evaluate(working, found.intercepts, found.values)
             noise = loss.noise(working, found.intercepts, found.values)[0] * loss.spread[working]
             if (np.abs(there.pull) <= aim + noise).all():
                 break
