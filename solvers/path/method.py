@@ -12,7 +12,7 @@ from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats
-from solvers.types.errors import Refusal
+from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path
 
 FIT_TOLERANCE = 1e-8
@@ -72,6 +72,18 @@ class Method(ABC):
     def spend(self, problem: Problem, budget: float, tolerance: float) -> Path | None:
         """The solution for a budget, if it has a better way than a search for the root in lambda."""
         return None
+
+    def settled(self) -> "Method":
+        """This method, with defaults for the options that cross-validation would tune."""
+        return self
+
+    def tunings(self) -> "list[Method]":
+        """The candidates that cross-validation tries for it."""
+        return [self]
+
+    def notices(self, problem: Problem, point: Path) -> list[Notice]:
+        """What to tell the caller about one solution."""
+        return []
 
     def report(self, problem: Problem, point: Path) -> object | None:
         """Its `report_type` for one solution."""

@@ -1,6 +1,6 @@
 """What a method solves: a sample's training rows, standardized, in the one form that engines know."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,6 +77,16 @@ class Problem:
     @property
     def by_moments(self) -> bool:
         return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
+
+    @lazy
+    def shared(self) -> dict[Hashable, Path]:
+        """Work that candidates have in common, kept while they take turns on this problem."""
+        return {}
+
+    @lazy
+    def learned(self) -> dict[Hashable, Path]:
+        """Single solutions that methods build on. Cross-validation keeps a fold's for its next visit."""
+        return {}
 
     @lazy
     def training(self) -> Mask:

@@ -1,7 +1,7 @@
 """The cross-validation loop: candidate methods along their grids, on the same folds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -42,6 +42,7 @@ class Curve:
     best: int
     within_one_se: int
     badness: Floats  # the mean, signed so that less is better, and infinite where it is not finite
+    end: float | None = None  # the lambda at which separation, in any fold, cut it short
 
     @classmethod
     def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
@@ -80,6 +81,7 @@ class _Progress:
     paths: list[Path] = field(default_factory=list)
     scores: list[Floats] = field(default_factory=list)
     last: dict[int, Path] = field(default_factory=dict)
+    ends: list[float] = field(default_factory=list)  # the lambdas at which separation ended a path
 
 
 def validate(
@@ -106,6 +108,7 @@ class _Run:
         self.splits, self.metric, self.tolerance = splits, metric, tolerance
         self.count = splits.partition.count
         self.failures: dict[int, str] = {}
+        self.learned: dict[int, dict[Hashable, Path]] = {}
         self.null_scores, self.unconverged = np.full(self.count, np.nan), np.zeros(self.count, bool)
 
     @property
@@ -137,6 +140,8 @@ class _Run:
     def _solve(self, fold: int, pending: list[_Progress]) -> None:
         try:
             problem = self.splits.whole if fold == WHOLE else self.splits.problem(fold)
+            problem.learned.update(self.learned.get(fold, {}))
+            self.learned[fold] = problem.learned
             if fold != WHOLE and np.isnan(self.null_scores[fold]):
                 null = self.metric.null(problem) if isinstance(self.metric, OwnLoss) else problem.loss.null
                 self.null_scores[fold] = self.splits.score(fold, problem, null, self.metric)[0]
@@ -147,11 +152,13 @@ class _Run:
             for progress in pending:
                 path = progress.method.path(problem, progress.ahead, self.tolerance, progress.last.get(fold))
                 progress.last[fold] = path[[-1]].trimmed()
+                if path.reach < len(path):
+                    progress.ends.append(float(path.lambdas[path.reach]))
                 if fold == WHOLE:
                     progress.paths.append(path)
                 else:
                     progress.scores[-1][fold] = self.splits.score(fold, problem, path, self.metric)
-                    self.unconverged[fold] |= not (path.kkt <= self.tolerance).all()
+                    self.unconverged[fold] |= not (path.kkt[: path.reach] <= self.tolerance).all()
         except Refusal as refusal:
             if fold == WHOLE:
                 raise
@@ -175,14 +182,17 @@ class _Run:
         return by_fold[:, 1:]
 
     def curve(self, progress: _Progress) -> Curve:
-        return Curve.of(
-            progress.method, join(progress.paths), np.hstack(progress.scores), self.weights, self.metric
-        )
+        path, scores = join(progress.paths), np.hstack(progress.scores)
+        end = max(progress.ends, default=None)
+        if end is not None:  # The first lambda stays, scored by a fold's stand-in if need be.
+            kept = max(int((path.lambdas > end).sum()), 1)
+            path, scores = path[:kept].trimmed(), scores[:, :kept]
+        return replace(Curve.of(progress.method, path, scores, self.weights, self.metric), end=end)
 
     def extend(self, progress: _Progress) -> bool:
         """Queue smaller lambdas if the best is the smallest so far, and the last ones still gained."""
         curve, lambdas = self.curve(progress), progress.paths[0].lambdas
-        if len(lambdas) < 2 or curve.best < len(curve.mean) - 1:
+        if len(lambdas) < 2 or progress.ends or curve.best < len(curve.mean) - 1:
             return False
         gain = (
             curve.badness[-len(progress.ahead) - 1] - curve.badness[-1] if len(progress.paths) > 1 else np.inf

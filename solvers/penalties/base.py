@@ -24,6 +24,13 @@ class IterativeSolver(Protocol):
         """The same, but it may stop once the violations have fallen to the share `reduction`."""
 
 
+class LocalSolver(QuadraticSolver, Protocol):
+    """For a penalty that is not convex, where the minimum found depends on the start."""
+
+    def restart(self, start: Floats, scale: float, bold: bool) -> None:
+        """Go on from `start`, with the penalty times `scale`. Unless `bold`, only go downhill."""
+
+
 @dataclass(frozen=True, eq=False)
 class Penalty(ABC):
     """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""

@@ -12,7 +12,7 @@ from solvers.path.splits import Splits
 from solvers.path.study import Study
 from solvers.path.validation import Curve, Rule, Validation, validate
 from solvers.selection.fit import Fit, fit_at
-from solvers.selection.quality import convergence_notices, count_selected
+from solvers.selection.quality import convergence_notices, count_selected, separation_at
 from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal
 
@@ -72,6 +72,7 @@ def tune(
     refit: bool = False,
 ) -> CrossValidation:
     problem, notices = splits.whole, splits.whole.notices()
+    candidates = [tuning for method in candidates for tuning in method.tunings()]
     validation = validate(splits, candidates, grid, scoring, tolerance or PATH_TOLERANCE)
     curve = validation.best
     chosen = curve.path[[curve.chosen(rule)]]
@@ -88,7 +89,10 @@ def tune(
 
 def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
     notices, lambdas = [], curve.path.lambdas
-    if len(lambdas) > 1 and curve.best == len(lambdas) - 1 and lambdas[-1] > 0:
+    if curve.end is not None:
+        ends = "It shows on all rows or in a fold, and the curve ends there."
+        notices.append(Notice("separation", f"{separation_at(curve.end)} {ends}"))
+    elif len(lambdas) > 1 and curve.best == len(lambdas) - 1 and lambdas[-1] > 0:
         advice = "next to no penalty predicts best" if grid.extendable else "a smaller one may be better"
         notices.append(Notice("minimum_at_edge", f"The best score is at the smallest lambda: {advice}."))
     if unscored := int(np.isinf(curve.badness).sum()):

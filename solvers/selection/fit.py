@@ -13,7 +13,7 @@ from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
 from solvers.path.study import Study
 from solvers.selection.budget import spend
-from solvers.selection.quality import Quality, convergence_notices
+from solvers.selection.quality import Quality, convergence_notices, existing
 from solvers.selection.summary import Summary, summarize
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal
@@ -64,7 +64,7 @@ def fit(
         )
     if method.penalized and (lambda_ is None) == (budget is None):
         raise Refusal("Give either a lambda or a budget. To have lambda chosen, use /v1/cv.", "lambda")
-    tolerance = tolerance or FIT_TOLERANCE
+    method, tolerance = method.settled(), tolerance or FIT_TOLERANCE
     problem = Problem.of(Sample.of(study), method.penalized and lambda_ != 0)
     notices = problem.notices()
     if budget is None:
@@ -97,8 +97,10 @@ def fit_at(
 
 def describe(problem: Problem, method: Method, point: Path, tolerance: float, refit: bool = False) -> Fit:
     """A method's solution at one lambda, in the caller's terms."""
+    point = existing(point)[0]
     result = _fit_of(problem, method, point, method.degrees_of_freedom(problem, point), tolerance)
-    result = replace(result, report=method.report(problem, point))
+    notices = result.notices + method.notices(problem, point)
+    result = replace(result, report=method.report(problem, point), notices=notices)
     if not refit:
         return result
     try:

@@ -14,7 +14,7 @@ from solvers.path.sample import RowCounts, Sample
 from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.fit import complete_categories, identified
-from solvers.selection.quality import Quality, convergence_notices
+from solvers.selection.quality import Quality, convergence_notices, existing
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path
@@ -45,7 +45,7 @@ class Trace:
 
 
 def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None = None) -> Trace:
-    tolerance = tolerance or PATH_TOLERANCE
+    method, tolerance = method.settled(), tolerance or PATH_TOLERANCE
     problem = method.posed(Problem.of(Sample.of(study), method.penalized))
     notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
     if not method.penalized:
@@ -53,8 +53,9 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
             problem.loss, identified(problem, np.arange(problem.p)), *problem.bounds, tolerance
         )[0]
     else:
-        path = method.path(problem, lambdas, tolerance)
-        if lambdas[-1] == 0:
+        path, ended = existing(method.path(problem, lambdas, tolerance))
+        notices += ended + method.notices(problem, path[-1:])
+        if path.lambdas[-1] == 0:
             refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), path[-1:])
     path = path.trimmed()
     columns = np.unique(path.support % max(problem.p, 1))
@@ -66,7 +67,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         method.objective(study.convention, sample.family.is_least_squares),
         sample.family,
         sample.classes,
-        lambdas,
+        path.lambdas,
         [problem.names[j] for j in columns.tolist()],
         problem.scales[columns],
         np.ascontiguousarray(intercepts.T),
@@ -75,7 +76,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss),
         sample.counts,
         path.kkt,
-        not missed,
+        not missed and (grid.lambdas is None or len(path) == len(lambdas)),
         notices + missed,
     )
 

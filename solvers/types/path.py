@@ -31,6 +31,16 @@ class Path:
         rows = (self.values[at], self.kkt[at], self.deviance[at])
         return Path(self.lambdas[at], self.intercepts[at], self.support, *rows)
 
+    @property
+    def reach(self) -> int:
+        """How many lambdas come before separation ends the path: see `ended`."""
+        return int(np.append(np.isnan(self.deviance) & np.isinf(self.kkt), True).argmax())
+
+    def ended(self, lambdas: Floats) -> "Path":
+        """Stand-ins for these lambdas, where separation leaves no solution: the last one, uncertified."""
+        held, count = self[[-1] * len(lambdas)], len(lambdas)
+        return replace(held, lambdas=lambdas, kkt=np.full(count, np.inf), deviance=np.full(count, np.nan))
+
     def on(self, indices: Ints) -> Floats:
         """The coefficients at sorted `indices`, which must include every non-zero one."""
         if np.array_equal(indices, self.support):
