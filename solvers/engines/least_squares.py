@@ -40,6 +40,13 @@ class LeastSquares(Loss):
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)
 
+    def among(self, columns: Ints) -> Loss:
+        part = super().among(columns)
+        if self.correlations is None:
+            return part
+        assert isinstance(part, LeastSquares)
+        return replace(part, gram=self.gram_of(columns), correlations=self.correlations[columns])
+
     def row_weights(self) -> Floats:
         return self.weights
 

@@ -42,6 +42,10 @@ class Likelihood(Loss):
     def predictors(self) -> int:
         return len(self.guess)
 
+    @property
+    def curvature(self) -> float:
+        return self._typical[1]
+
     @lazy
     def saturated(self) -> float:
         return float(self.weights @ self.family.saturated(self.y))

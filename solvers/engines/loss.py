@@ -92,6 +92,17 @@ class Loss(ABC):
     def predictors(self) -> int:
         return 1
 
+    @property
+    def curvature(self) -> float:
+        """The second derivative along a column of unit spread, at the null model."""
+        return 1.0
+
+    def among(self, columns: Ints) -> "Loss":
+        """The same loss on these sorted columns alone."""
+        return self.on(
+            self.design.select(columns), [self.names[j] for j in columns.tolist()], self.spread[columns]
+        )
+
     def indices(self, columns: Ints) -> Ints:
         """The coefficients of these columns, in every predictor."""
         return (self.design.p * np.arange(self.predictors)[:, None] + columns).ravel()

@@ -7,13 +7,13 @@ smoothly along the path, so they are extrapolated to new lambdas and mixed by An
 while every point tried has exact zeros and respects its bounds.
 """
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from solvers.engines.quadratic import Quadratic
 from solvers.kernels import secant
-from solvers.penalties.base import Penalty
+from solvers.penalties.base import LocalSolver, Penalty
 from solvers.types.arrays import Floats
 
 WINDOW = 8
@@ -102,13 +102,28 @@ class Newton:
         state.plain[new] = len(nodes) == 1
         self.started, self.stride = stop, min(STRIDE, self.window)
 
-    def _step(self, live: slice) -> None:
-        """Try each live lambda's goal, keep the points that gain, and set the next goals."""
-        state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
-        points = self.model.minimize(state.goals[live], lambdas, aims)
+    def _trials(self, live: slice) -> Floats:
+        state = self.state
+        points = self.model.minimize(state.goals[live], self.lambdas[live], self.aims[live])
         for k in np.flatnonzero(state.damping[live] < 1):
             old = state.points[live][k]
             points[k] = old + state.damping[live][k] * (points[k] - old)
+        return points
+
+    def _local_trial(self, live: slice) -> Floats:
+        """Without convexity, part of a step may cross a hill. A stiffer quadratic shortens it instead."""
+        state, share = self.state, float(self.state.damping[live.start])
+        bold = share == 1 and state.passes[live.start] < PATIENCE
+        cast(LocalSolver, self.model.solver).restart(state.points[live.start, : self.m], share, bool(bold))
+        goals = state.goals[live]
+        if share < 1:
+            goals = self.model.goals(state.points[live], share * state.pulls[live])
+        return self.model.minimize(goals, self.lambdas[live], share * self.aims[live])
+
+    def _step(self, live: slice) -> None:
+        """Try each live lambda's goal, keep the points that gain, and set the next goals."""
+        state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
+        points = self._trials(live) if self.penalty.convex else self._local_trial(live)
         losses, pulls = self.loss.evaluate(points)
         objectives = losses + self.penalty.value(points[:, :m], lambdas)
         violations = self.penalty.violations(pulls[:, :m], points[:, :m], lambdas)

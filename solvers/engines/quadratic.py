@@ -9,7 +9,7 @@ from scipy.sparse import csc_array, hstack, vstack
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.kernels import secant
-from solvers.penalties.base import Penalty
+from solvers.penalties.base import Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 
 
@@ -22,6 +22,7 @@ class Quadratic:
     solve: Callable[[Floats, Floats, Floats], Floats]
     corner: Floats
     coupling: Floats
+    solver: QuadraticSolver | None = None  # behind `solve`, where the Gram matrix is formed
 
     @classmethod
     def explicit(cls, hessian: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
@@ -32,6 +33,7 @@ class Quadratic:
             lambda c, lambdas, aims: solver.solve(c, lambdas, 0.1 * aims),
             corner,
             coupling,
+            solver,
         )
 
     @classmethod

@@ -404,6 +404,17 @@ def _remove(position: int, active: ActiveSet) -> None:
 
 
 @kernel
+def confine(lower: Floats, upper: Floats, b: Floats, active: ActiveSet) -> None:
+    """Ready a solution and its factor for new bounds, and for weights that may have new kinks."""
+    for j in range(len(b)):
+        b[j] = min(max(b[j], lower[j]), upper[j])
+    for i in range(active.counters[SIZE] - 1, -1, -1):
+        active.signs[i] = np.sign(b[active.members[i]])
+        if active.signs[i] == 0:
+            _remove(i, active)
+
+
+@kernel
 def violations(
     pull: Floats,
     b: Floats,

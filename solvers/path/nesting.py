@@ -46,7 +46,7 @@ def _on_the_other_folds(
             problem = splits.problem(*pair)
             for curve, table in zip(curves, scores, strict=True):
                 path = curve.method.path(problem, curve.path.lambdas, tolerance)
-                if not (path.kkt <= tolerance).all():
+                if not (path.kkt[: path.reach] <= tolerance).all():
                     converged[list(pair)] = False
                 for fold, other in (pair, pair[::-1]):
                     table[fold, other] = splits.score(other, problem, path, metric)

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from solvers.path.identification import identified
 from solvers.path.method import FIT_TOLERANCE, PATH_TOLERANCE, Grid, Method
 from solvers.path.metrics import Metric, require_metric
 from solvers.path.nesting import inner_validations
@@ -14,7 +15,7 @@ from solvers.path.splits import Splits
 from solvers.path.study import Study
 from solvers.path.validation import Rule, over_folds
 from solvers.selection.cv import CrossValidation, tune
-from solvers.selection.fit import fit_at, identified
+from solvers.selection.fit import fit_at
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
 

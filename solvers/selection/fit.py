@@ -8,6 +8,7 @@ from solvers.design.encoding import Encoding, learn_fills
 from solvers.engines.plain import solve_plain
 from solvers.methods import Ols
 from solvers.model import Model
+from solvers.path.identification import centred_over_classes, identified
 from solvers.path.method import FIT_TOLERANCE, Method
 from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
@@ -125,7 +126,7 @@ def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
     columns = identified(problem, columns)
     point, root = solve_plain(problem.loss, columns, *problem.bounds, tolerance)
     df = np.array([len(columns) * max(problem.predictors - 1, 1)], np.float64)
-    point = _centred_over_classes(problem, point)
+    point = centred_over_classes(problem, point)
     result = _fit_of(problem, Ols(), point, df, tolerance)
     if any((point.values[0] == bound[point.support]).any() for bound in problem.bounds):
         notice = Notice(
@@ -133,28 +134,6 @@ def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
         )
         return replace(result, notices=[*result.notices, notice])
     return replace(result, summary=summarize(problem, point, columns, root, result.quality))
-
-
-def identified(problem: Problem, columns: Ints) -> Ints:
-    """These columns without constants, and without the first level of each category that is there in full."""
-    keep = np.isin(np.arange(problem.p), columns) & (problem.deviations > 0)
-    for levels in complete_categories(problem, keep)[not problem.sample.study.intercept :]:
-        keep[levels.start + keep[levels].argmax()] = False
-    return np.flatnonzero(keep)
-
-
-def complete_categories(problem: Problem, kept: np.ndarray) -> list[slice]:
-    """The categories whose kept levels cover every row, and so add up to a constant."""
-    categories = problem.layout.categories
-    return [levels for levels in categories if abs(problem.means[levels] @ kept[levels] - 1) < 1e-10]
-
-
-def _centred_over_classes(problem: Problem, point: Path) -> Path:
-    """An unpenalized multinomial column is only determined up to a constant: make it sum to zero."""
-    if problem.predictors == 1 or problem.sample.study.bounds:
-        return point
-    values = point.values.reshape(problem.predictors, -1)
-    return replace(point, values=(values - values.mean(axis=0)).reshape(1, -1))
 
 
 def _fit_of(problem: Problem, method: Method, point: Path, df: Floats, tolerance: float) -> Fit:

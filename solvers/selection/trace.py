@@ -8,12 +8,12 @@ from solvers.engines.loss import needs_screening
 from solvers.engines.plain import solve_plain
 from solvers.engines.separation import refuse_separation
 from solvers.families.base import Family, Label
+from solvers.path.identification import complete_categories, identified
 from solvers.path.method import PATH_TOLERANCE, Grid, Method
 from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
 from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.selection.fit import complete_categories, identified
 from solvers.selection.quality import Quality, convergence_notices, existing
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal
