@@ -7,12 +7,13 @@ from solvers.design.factored import FactoredGram
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
-from solvers.methods import Lasso
+from solvers.methods import FusedLasso, GroupLasso, Lasso
 from solvers.path.folds import Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.cv import cross_validate
+from solvers.selection.fit import fit
 from solvers.subsets.search import Search
 from solvers.subsets.selection import select
 from solvers.types.table import Labels, Table
@@ -31,3 +32,6 @@ def warm_up() -> None:
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))
     solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search())
+    study = Study(table, features, np.arange(1.0, 13.0))
+    for method in (GroupLasso(), FusedLasso()):
+        fit(study, method, 0.01)

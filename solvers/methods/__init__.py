@@ -1,6 +1,8 @@
 """The methods. Each gives a lambda grid and a path, and gets fit, budget and cross-validation for it."""
 
 from solvers.methods.elastic_net import ElasticNet, Lasso, Ridge
+from solvers.methods.fused import FusedLasso
+from solvers.methods.grouped import Cap, GroupLasso
 from solvers.methods.ols import Ols
 from solvers.path.method import Method
 
@@ -9,6 +11,9 @@ _ALL: tuple[type[Method], ...] = (
     Ridge,
     Lasso,
     ElasticNet,
+    GroupLasso,
+    Cap,
+    FusedLasso,
 )
 
 METHODS = {method.name: method for method in _ALL}

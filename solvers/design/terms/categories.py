@@ -40,6 +40,11 @@ class Category(OfColumn, Encoder):
         return [f"{self.column}[{level}]" for level in self.coded]
 
     @property
+    @abstractmethod
+    def level_names(self) -> list[str]:
+        """A name for every level, in order, whether it has a column or not."""
+
+    @property
     def values_per_row(self) -> int:
         return 1
 
@@ -65,6 +70,10 @@ class Levels(Category):
     @property
     def coded(self) -> list[str]:
         return [level for level in self.levels if level != self.reference]
+
+    @property
+    def level_names(self) -> list[str]:
+        return [f"{self.column}[{level}]" for level in self.levels]
 
     def encode(self, columns: Columns) -> Indicators:
         return Indicators(_positions(as_labels(columns(self.column)), self.coded))
@@ -124,6 +133,10 @@ class Intervals(Category, Basis):
     @property
     def coded(self) -> list[str]:
         return [str(k + 1) for k in range(self.drops_first, len(self.cuts) + 1)]
+
+    @property
+    def level_names(self) -> list[str]:
+        return [f"{self.column}[{k + 1}]" for k in range(len(self.cuts) + 1)]
 
     def encode(self, columns: Columns) -> Indicators:
         return Indicators(

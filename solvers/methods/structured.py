@@ -1,0 +1,51 @@
+"""What the methods whose penalties tie features together share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.path.method import PenaltyMethod
+from solvers.path.problem import Problem
+from solvers.penalties.polyhedral import Polyhedral
+from solvers.types.arrays import Floats
+from solvers.types.errors import Refusal, quoted
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True)
+class Structured(PenaltyMethod):
+    def bounds(self, problem: Problem) -> tuple[Floats, Floats]:
+        """The problem's bounds. Refuses a problem that these penalties are not defined for."""
+        if problem.predictors > 1:
+            raise Refusal(
+                f"The {self.name} method needs one coefficient a feature, and multinomial has one a class. "
+                "Use the lasso or elastic_net, or fit one class against the rest as binomial.",
+                "family",
+            )
+        lower, upper = problem.bounds
+        if len(forced := np.flatnonzero(((lower > 0) | (upper < 0)) & (problem.factors > 0))):
+            raise Refusal(
+                f"The {self.name} method needs bounds that include 0, and those of "
+                f"{quoted([problem.names[j] for j in forced])} do not. Widen them, or set the penalty "
+                "factor to 0.",
+                "bounds",
+            )
+        return lower, upper
+
+    def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
+        """Coefficients that the penalty ties to each other count once."""
+        penalty = self.penalty(problem)
+        if not isinstance(penalty, Polyhedral):
+            return super().degrees_of_freedom(problem, path)
+        penalty = penalty.select(path.support)
+        assert isinstance(penalty, Polyhedral)
+        faces = ((penalty.face(b, b, 0.0)[0].owners[: len(b)], b) for b in path.values)
+        return np.array([len(np.unique(owners[(owners >= 0) & (b != 0)])) for owners, b in faces], np.float64)
+
+
+def columns_of(problem: Problem, names: Sequence[str], *at: str | int) -> list[int]:
+    """The columns that these names stand for, in order. `at` leads from the method to the list."""
+    encoding = problem.layout.encoding
+    spans = [encoding.columns_named(name, "method", *at, k) for k, name in enumerate(names)]
+    return [j for span in spans for j in range(span.start, span.stop)]
