@@ -69,7 +69,7 @@ class Grouped(Structured):
                 raise Refusal(message, "method", "group_weights", name)
             weights = np.array([chosen.get(name, usual) for name, usual in zip(names, weights, strict=True)])
         weights = weights * share * problem.unit * given.sums(problem.factors) / np.maximum(sizes, 1)
-        return Groups.of(problem.p, members[problem.factors[members] > 0], sizes.astype(np.int64), weights)
+        return Groups.of(problem.p, members[problem.factors[members] > 0], sizes, weights)
 
     def report(self, problem: Problem, point: Path) -> GroupReport:
         used = set(point.trimmed().support.tolist())
@@ -114,7 +114,7 @@ class Cap(Grouped):
 
     name = "cap"
 
-    norm: float | Literal["inf"] = option(  # type: ignore[assignment]
+    norm: float | Literal["inf"] = option(
         "inf", description="The norm of each group. A larger one pulls its members closer in size.", gt=1
     )
     hierarchy: bool = option(
@@ -156,7 +156,8 @@ def _terms_of(problem: Problem) -> np.ndarray:
 
 def _descendants(problem: Problem) -> list[list[int]]:
     """For each term, the columns of the interactions that hold all its factors and more."""
-    encoding, terms = problem.layout.encoding, {}
+    encoding = problem.layout.encoding
+    terms: dict[frozenset[str], list[int]] = {}
     factors = [
         frozenset(getattr(feature, "parents", [name]))
         for feature, name in zip(encoding.features, encoding.term_names, strict=True)

@@ -54,7 +54,7 @@ def cholesky(matrix: Floats) -> Floats:
     for damping in 10.0 ** np.arange(-14, 3, 2):
         np.fill_diagonal(matrix, diagonal * (1 + damping))
         try:
-            return np.linalg.cholesky(matrix)
+            return np.asarray(np.linalg.cholesky(matrix))
         except np.linalg.LinAlgError:
             continue
     return np.diag(np.sqrt(diagonal))

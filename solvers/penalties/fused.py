@@ -60,5 +60,5 @@ class FusedPenalty(Polyhedral):
     def select(self, indices: Ints) -> "FusedPenalty":
         places = np.full(len(self.l1), GROUND)
         places[indices] = np.arange(len(indices))
-        parts = (part[indices] for part in (self.lower, self.upper, self.l1))
-        return FusedPenalty.of(self.unit, *parts, places[self.edges], self.weights)  # type: ignore[call-arg]
+        parts = self.lower[indices], self.upper[indices], self.l1[indices]
+        return FusedPenalty.of(self.unit, *parts, places[self.edges], self.weights)

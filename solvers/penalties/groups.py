@@ -1,9 +1,9 @@
 """Weighted groups of coefficients, which may overlap, and what all penalties on them share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -20,7 +20,7 @@ class Groups:
     weights: Floats
 
     @classmethod
-    def of(cls, size: int, members: Ints, counts: Sequence[int] | Ints, weights: Floats) -> "Groups":
+    def of(cls, size: int, members: Ints, counts: ArrayLike, weights: Floats) -> "Groups":
         """From the members in order of their groups. Groups with no member or no weight are left out."""
         counts = np.asarray(counts, np.int64)
         kept = (counts > 0) & (weights > 0)

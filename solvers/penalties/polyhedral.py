@@ -110,8 +110,8 @@ class ClusterSolver(Descent):
         """Each hinge met on the way becomes a constraint, by a rank-one change to the inverse Hessian."""
         if (clusters := face.owners.tobytes() + face.signs.tobytes()) != self.factored:
             self.factor, self.factored = cholesky(kernels.reduced(self.gram, face, count)), clusters
-        step = np.roll(np.bincount(face.owners + 1, face.signs * face.force, count + 1), -1)
-        step[kernels.FIXED] = 0
+        step = np.zeros(count + 1)  # The last entry, which is for fixed nodes, stays zero.
+        step[:count] = np.bincount(face.owners + 1, face.signs * face.force)[1:]
         substitute(self.factor, step)
         x, changes = face.x, np.empty((count, count + 1))
         for met in range(count):
