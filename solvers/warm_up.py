@@ -7,7 +7,7 @@ from solvers.design.factored import FactoredGram
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
-from solvers.methods import FusedLasso, GroupLasso, Lasso
+from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso
 from solvers.path.folds import Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
@@ -27,6 +27,7 @@ def warm_up() -> None:
     for family in (Gaussian(), Poisson()):
         study = Study(table, features, np.arange(1.0, 13.0), family=family, folds=Random(2))
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)
+    cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))

@@ -1,8 +1,10 @@
 """The methods. Each gives a lambda grid and a path, and gets fit, budget and cross-validation for it."""
 
+from solvers.methods.dantzig import Dantzig
 from solvers.methods.elastic_net import ElasticNet, Lasso, Ridge
 from solvers.methods.fused import FusedLasso
 from solvers.methods.grouped import Cap, GroupLasso
+from solvers.methods.lad import LadLasso
 from solvers.methods.ols import Ols
 from solvers.path.method import Method
 
@@ -14,6 +16,8 @@ _ALL: tuple[type[Method], ...] = (
     GroupLasso,
     Cap,
     FusedLasso,
+    Dantzig,
+    LadLasso,
 )
 
 METHODS = {method.name: method for method in _ALL}

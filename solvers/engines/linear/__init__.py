@@ -1,0 +1,1 @@
+"""Linear programs whose costs move with lambda: quantile regression and the Dantzig selector."""

@@ -1,0 +1,80 @@
+"""The Dantzig selector, through its dual, in which lambda moves only the costs.
+
+With `G = Z'WZ` and `c = Z'Wy`, the dual minimizes `lambda sum v |u| - c'u + sum h((Gu)_j)`, where `h` is
+the conjugate of `v |b|` within the bounds. The coefficient `b_j` is the slope of `h` there.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.engines.least_squares import LeastSquares
+from solvers.engines.linear.program import Functions, Points, Program, nudges
+from solvers.engines.loss import ROUNDINGS
+from solvers.kernels.screening import discount
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.path import Path
+
+
+class DantzigProgram(Program):
+    """Features are taken at unit length. A wide problem's `G` is never formed."""
+
+    def __init__(self, loss: LeastSquares, penalty: ElasticNetPenalty) -> None:
+        self.loss, self.penalty = loss, penalty
+        usable = loss.spread > 0
+        self.lengths = np.where(usable, loss.spread, 1.0)
+        self.rates, self.slope_scale = penalty.l1 / self.lengths, loss.y_spread
+        c = loss.null_pull / self.lengths
+        self.columns = Functions.of(
+            (-np.inf, np.zeros(loss.size), np.inf),
+            (-np.inf, np.where(usable, -c, -np.inf), np.where(usable, -c, np.inf), np.inf),
+        )
+        costs = np.where(usable, self.rates / penalty.unit, np.inf)
+        lower, rest, upper = (b * self.lengths for b in (penalty.lower, penalty.rest, penalty.upper))
+        self.rows = Functions.of((-costs, costs, np.inf), (lower, rest, upper, np.inf))
+        least = costs[costs > 0].min(initial=np.inf)
+        sizes = np.where(usable, np.maximum(costs, least if least < np.inf else 1.0), 0.0)
+        self.nudges = nudges(sizes)[:, None] * np.array([-1.0, 1.0, 0.0])
+
+    def block(self, columns: Ints, rows: Ints) -> Floats:
+        loss = self.loss
+        if loss.gram is not None:
+            block = loss.gram[np.ix_(columns, rows)]
+        else:
+            block = loss.design.select(rows).dots(self._weighted(columns, np.eye(len(columns))))
+        return np.asarray(block / self.lengths[columns, None] / self.lengths[rows])
+
+    def times(self, columns: Ints, x: Floats) -> Floats:
+        loss, x = self.loss, x / self.lengths[columns]
+        if loss.gram is not None:
+            return Design.of(loss.gram).select(columns).times(x) / self.lengths
+        return loss.design.dots(self._weighted(columns, x)) / self.lengths
+
+    def dots(self, duals: Floats) -> Floats:
+        used = np.flatnonzero(duals.any(axis=0))
+        return self.times(used, duals[:, used])
+
+    def certified(self, points: Points) -> Path:
+        """`kkt` is the worst of the constraints and of the dual's, each taken as tight where its partner is
+        not zero. That closes the duality gap term by term."""
+        loss, penalty, lambdas = self.loss, self.penalty, points.lambdas
+        b = points.duals / self.lengths
+        for bound in (penalty.lower, penalty.upper):  # Rescaling must not move a coefficient off its bound.
+            b = np.where(points.duals == bound * self.lengths, bound, b)
+        u = np.zeros(b.shape)
+        u[:, points.columns] = points.x
+        intercepts, open_ = np.full((len(b), 1), loss.y_centre), np.full(loss.size, np.inf)
+        support = np.flatnonzero(b.any(axis=0))
+        found = loss.evaluate(support, intercepts, b[:, support])
+        primal = replace(penalty, lower=-open_, upper=open_).violations(found.pull, u, lambdas)
+        noise = loss.noise(support, intercepts, b[:, support])
+        kkt = discount(primal, noise, loss.spread, loss.yardstick(penalty, lambdas))
+        ones = np.ones(len(b))
+        dual = penalty.violations(points.products * self.lengths, b, ones / penalty.unit)
+        kkt = np.maximum(kkt, discount(dual, ROUNDINGS * EPS * np.abs(u).sum(axis=1), loss.spread, ones))
+        return Path(lambdas, intercepts, support, b[:, support], kkt, found.deviance)
+
+    def _weighted(self, columns: Ints, x: Floats) -> Floats:
+        return self.loss.design.select(columns).times(x) * self.loss.weights

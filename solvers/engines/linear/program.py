@@ -1,0 +1,77 @@
+"""A linear program's one form: the least `sum f_j(x_j) + sum g_i((Ax)_i)`, all convex, piecewise linear."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.types.arrays import Floats, Ints
+from solvers.types.path import Path
+
+NUDGE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Functions:
+    """A function for each column or row, as the kernel has them: `(m, 3)` knots and `(m, 4)` slopes."""
+
+    knots: Floats
+    slopes: Floats
+
+    @classmethod
+    def of(cls, knots: tuple[Floats | float, ...], slopes: tuple[Floats | float, ...]) -> "Functions":
+        return cls(*(np.stack(np.broadcast_arrays(*parts), axis=1) for parts in (knots, slopes)))
+
+
+def segments(knots: Floats, slopes: Floats, values: Floats) -> Ints:
+    """The segment that holds each value or, behind a wall, the nearest one."""
+    found = np.zeros(len(values), np.int64)
+    for k in range(3):
+        found += (values > knots[:, k]) & (slopes[:, k + 1] < np.inf) | (slopes[:, k] == -np.inf)
+    return found
+
+
+def nudges(sizes: Floats) -> Floats:
+    """Amounts that are tiny beside these sizes, all different, and the same on every run."""
+    return NUDGE * sizes * np.random.default_rng(0).uniform(0.1, 1, len(sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A row for each lambda: `x` on the `columns` in use, `Ax`, the rows' `duals` and `A'duals`."""
+
+    lambdas: Floats
+    columns: Ints
+    x: Floats
+    products: Floats
+    duals: Floats
+    gradients: Floats
+
+
+class Program(ABC):
+    """Lambda times `rates` is a column's cost for each unit of distance from its middle knot.
+
+    `nudges`, added to the rows' knots, break ties. `slope_scale` is the size of a large slope.
+    """
+
+    columns: Functions
+    rows: Functions
+    rates: Floats
+    nudges: Floats
+    slope_scale: float
+
+    @abstractmethod
+    def block(self, columns: Ints, rows: Ints) -> Floats:
+        """Part of `A`, as `(columns, rows)`."""
+
+    @abstractmethod
+    def times(self, columns: Ints, x: Floats) -> Floats:
+        """`Ax`, for each row of values of these columns."""
+
+    @abstractmethod
+    def dots(self, duals: Floats) -> Floats:
+        """`A'duals`, for each row of duals."""
+
+    @abstractmethod
+    def certified(self, points: Points) -> Path:
+        """The regression coefficients that these solutions stand for, with their `kkt`."""

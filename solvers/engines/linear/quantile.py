@@ -1,0 +1,98 @@
+"""Quantile regression under a lasso penalty, as a linear program."""
+
+import numpy as np
+
+from solvers.engines.least_squares import LeastSquares
+from solvers.engines.linear.program import Functions, Points, Program, nudges
+from solvers.engines.loss import ROUNDINGS
+from solvers.kernels.screening import discount
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.path import Path
+
+
+def pinball(residuals: Floats, quantile: float) -> Floats:
+    """Twice the pinball loss, which at the median is the absolute value."""
+    return np.asarray(np.abs(residuals) + (2 * quantile - 1) * residuals)
+
+
+def null_intercept(loss: LeastSquares, quantile: float) -> float:
+    if not loss.intercept:
+        return 0.0
+    y, weights = loss.y[loss.weights > 0], loss.weights[loss.weights > 0]
+    order = np.argsort(y)
+    reached = weights[order].cumsum()
+    return float(y[order[np.searchsorted(reached, quantile * reached[-1] * (1 - 1e-12))]])
+
+
+class QuantileProgram(Program):
+    """The columns are the design's, at unit length, and last the intercept's. The rows are the data's.
+
+    `loss` lends its data; its squares are not used.
+    """
+
+    def __init__(self, loss: LeastSquares, penalty: ElasticNetPenalty, quantile: float) -> None:
+        self.loss, self.penalty, self.quantile = loss, penalty, quantile
+        self.design = loss.design.beside(np.ones((1, loss.design.n)))
+        self.lengths = np.append(np.where(loss.spread > 0, loss.spread, 1.0), 1.0)
+        self.rates, self.slope_scale = np.append(penalty.l1, 0.0) / self.lengths, 1.0
+        usable = np.append(loss.spread > 0, loss.intercept)
+        self.limits = (
+            np.where(usable, np.append(penalty.lower, -np.inf), 0.0),
+            np.where(usable, np.append(penalty.upper, np.inf), 0.0),
+        )
+        lower, upper = (limit * self.lengths for limit in self.limits)
+        rest = np.clip(0.0, lower, upper)
+        below, above = lower < rest, upper > rest
+        self.columns = Functions.of(
+            (np.where(below, lower, -np.inf), rest, np.where(above, upper, np.inf)),
+            (-np.inf, np.where(below, 0.0, -np.inf), np.where(above, 0.0, np.inf), np.inf),
+        )
+
+        self.centre, weights = null_intercept(loss, quantile), loss.weights
+        self.y = loss.y - self.centre
+        sizes = np.abs(self.y[(weights > 0) & (self.y != 0)])
+        self.y_scale = float(np.median(sizes)) if len(sizes) else 1.0
+        self.rows = Functions.of(
+            (-np.inf, np.where(weights > 0, self.y, np.inf), np.inf),
+            (-np.inf, -2 * quantile * weights, 2 * (1 - quantile) * weights, np.inf),
+        )
+        self.nudges = nudges(self.y_scale + np.abs(self.y))[:, None]
+
+    def x_of(self, point: Path) -> Floats:
+        """The program's variables at a path's last solution."""
+        b = np.append(point.on(np.arange(self.loss.size))[-1], point.intercepts[-1] - self.centre)
+        return np.asarray(np.clip(b, *self.limits) * self.lengths)
+
+    def block(self, columns: Ints, rows: Ints) -> Floats:
+        return self.design.select(columns).columns(rows) / self.lengths[columns, None]
+
+    def times(self, columns: Ints, x: Floats) -> Floats:
+        return self.design.select(columns).times(x / self.lengths[columns])
+
+    def dots(self, duals: Floats) -> Floats:
+        return self.design.dots(duals) / self.lengths
+
+    def certified(self, points: Points) -> Path:
+        """`kkt` is the larger of the dual's infeasibility, over lambda, and the relative duality gap."""
+        loss, penalty, lambdas = self.loss, self.penalty, points.lambdas
+        x = np.zeros(points.gradients.shape)
+        x[:, points.columns] = points.x
+        rounding = ROUNDINGS * EPS * (self.y_scale + np.abs(x).sum(axis=1))
+        b = np.where(np.abs(x) > rounding[:, None], x / self.lengths, 0.0)
+        for limit in self.limits:  # Rescaling must not move a coefficient off its bound.
+            b = np.where(x == limit * self.lengths, limit, b)
+        b = np.clip(b, *self.limits)
+        b, intercepts = b[:, :-1], b[:, -1:] + self.centre
+        residuals, pull = self.y - points.products, -points.gradients * self.lengths
+        errors = pinball(residuals, self.quantile) * loss.weights
+        deviance, noise = errors.sum(axis=1), np.full(len(b), ROUNDINGS * EPS)
+
+        yardstick = np.where(lambdas > 0, penalty.unit * lambdas, 1.0)
+        infeasibility = discount(penalty.violations(pull[:, :-1], b, lambdas), noise, loss.spread, yardstick)
+        imbalance = loss.intercept * (np.abs(pull[:, -1]) - noise) / yardstick
+        errors *= 1 - noise[:, None]
+        gap = np.maximum(errors + points.duals * residuals, 0.0).sum(axis=1) - rounding
+        gap /= np.minimum(deviance + penalty.value(b, lambdas) + rounding, self.y_scale)
+        kkt = np.maximum(np.maximum(infeasibility, imbalance), gap)
+        return Path(lambdas, intercepts, np.arange(loss.size), b, kkt, deviance).trimmed()

@@ -1,0 +1,150 @@
+"""A linear program along decreasing lambdas, each solved from the last one's vertex.
+
+The simplex kernel sees only the rows near a knot and the columns near entering. Every other row keeps
+its slope and every other column its value; one product each way checks that they may.
+"""
+
+import numpy as np
+
+from solvers.engines.continuation import with_waypoints
+from solvers.engines.linear.part import BASIC, MOST_BASIC, RESTING, Part, Vertex
+from solvers.engines.linear.program import Program, segments
+from solvers.kernels import simplex
+from solvers.types.arrays import Floats, Mask
+from solvers.types.path import Path, join
+
+FLAT = 1e-13  # of a large slope: a gentler fall is not followed
+SMALL = 20_000  # entries in a program that is solved whole
+SPARE = 25  # the fewest idle rows, and idle columns, in a part
+POLISHES = 3  # fresh starts, with ever smaller nudges, for a vertex that misses its tolerance
+
+
+class Unbounded(Exception):
+    """The program has no minimum at lambdas below `needed`."""
+
+    def __init__(self, needed: float) -> None:
+        self.needed = needed
+
+
+class Sifter:
+    """Keeps its vertex from one call to the next. It starts at `x`, or with columns on their middle knots."""
+
+    def __init__(
+        self, program: Program, tolerance: float, x: Floats | None = None, top: float = np.inf
+    ) -> None:
+        self.program, self.tolerance = program, tolerance
+        columns, rows = program.columns, program.rows
+        self.knots = rows.knots + program.nudges
+        self.movable = (columns.slopes[:, 1] > -np.inf) | (columns.slopes[:, 2] < np.inf)
+        self.live = np.asarray(np.isfinite(rows.knots).any(axis=1))
+        x = columns.knots[:, 1].copy() if x is None else x
+        places = np.where(x == columns.knots[:, 1], RESTING, 2 * segments(columns.knots, columns.slopes, x))
+        products = program.times(np.flatnonzero(x), x[None, x != 0])[0]
+        duals = rows.slopes[np.arange(len(products)), segments(self.knots, rows.slopes, products)]
+        gradient = program.dots(duals[None])[0]
+        self.vertex = Vertex(top, x, places, products, np.full(len(products), BASIC), duals, gradient)
+        self.previous = self.vertex
+        self.stride, self.generosity = 1, 1.0
+
+    def at(self, lambda_: float) -> Path:
+        return self.path(np.array([lambda_]))
+
+    def entry(self) -> float:
+        """With every penalized column on its middle knot, the least lambda at which these duals hold them."""
+        rates = self.program.rates
+        return float((self._pressure(self.vertex.gradient)[rates > 0] / rates[rates > 0]).max(initial=0.0))
+
+    def path(self, lambdas: Floats) -> Path:
+        top = self.vertex.lambda_ if np.isfinite(self.vertex.lambda_) else self.entry()
+        whole = self.movable.sum() * self.live.sum() <= SMALL
+        steps = lambdas if whole or top <= lambdas[0] else with_waypoints(top, lambdas)
+        parts, done = [], 0
+        while done < len(steps):
+            parts.append(self._advance(steps[done : done + (len(steps) if whole else self.stride)], whole))
+            done += len(parts[-1])
+        path = join(parts)
+        return path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))].trimmed()
+
+    def _advance(self, lambdas: Floats, whole: bool) -> Path:
+        """Solve at the first lambda, and at as many more as the same rows and columns serve."""
+        program, start = self.program, self.vertex
+        columns, rows = (self.movable, self.live.copy()) if whole else self._promising(lambdas[-1])
+        patience, polishes = 1000 + 100 * min(len(start.x), len(start.duals), MOST_BASIC), 0
+        while True:
+            fineness = 0.02**polishes
+            knots = program.rows.knots + fineness * program.nudges if polishes else self.knots
+            part = Part(program, knots, np.flatnonzero(columns), np.flatnonzero(rows), start)
+            status, steps, needed = part.solve(lambdas, flat := FLAT * fineness * program.slope_scale)
+            patience -= steps
+            if status == simplex.UNBOUNDED and len(part.lambdas) == 1:
+                if not (self.live & ~rows).any():
+                    raise Unbounded(needed)
+                self.generosity *= 1.5
+                rows = rows | _least(self._distances(start.products, start.products), 2 * rows.sum())
+                continue
+
+            points, products = part.points()
+            path, crossed = program.certified(points), part.crossed(products)
+            wanted = self._pressure(points.gradients) - points.lambdas[:, None] * program.rates
+            wanted[:, columns] = 0
+            settled = np.asarray(~crossed.any(axis=1) & (wanted.max(axis=1, initial=0.0) <= flat))
+            settled[-1] &= status == simplex.SOLVED
+            good = settled & ((path.kkt <= self.tolerance) | (polishes == POLISHES))
+            good[0] |= patience <= 0
+            if count := len(good) if good.all() else int(good.argmin()):
+                self.previous, self.vertex = self.vertex, part.vertex(count - 1, points, products)
+                easy = count == len(lambdas) and steps <= columns.sum()
+                self.stride = min(2 * count if easy else count, 1 + 500_000 // (len(rows) + len(columns)))
+                if count > 1 and steps > 3 * columns.sum():
+                    self.stride = count // 2
+                self.generosity = max(0.9 * self.generosity, 1.0)
+                return path[:count]
+
+            polishes += int(settled[0])
+            patience -= 1
+            columns = columns | (wanted[0] > flat) & _least(-wanted[0], max(columns.sum() // 2, 50))
+            astray = np.flatnonzero(crossed[0])
+            if len(astray) > rows.sum() or part.hit_wall(astray, products[0]):
+                # Back to the start, with the rows that would have been met first.
+                moves = np.abs(products[0, astray] - start.products[astray])
+                near = np.abs(knots[astray] - start.products[astray, None]).min(axis=1)
+                astray = astray[_least(near / moves, rows.sum() + 1)]
+                self.generosity *= 1.2
+            else:
+                start = part.vertex(0, points, products)
+            rows[astray] = True
+
+    def _pressure(self, gradients: Floats) -> Floats:
+        """How steeply each column would fall from its middle knot, leaving lambda aside."""
+        slopes = self.program.columns.slopes
+        return np.asarray(np.maximum(-gradients - slopes[:, 2], gradients + slopes[:, 1]))
+
+    def _promising(self, lambda_: float) -> tuple[Mask, Mask]:
+        """The columns and rows that are in use, or likely to be by this lambda."""
+        now, before, rates = self.vertex, self.previous, self.program.rates
+        used = self.movable & ((now.column_places != RESTING) | (rates == 0))
+        size = int((now.column_places == BASIC).sum())
+        gone = before.lambda_ - now.lambda_
+        ahead = min((now.lambda_ - lambda_) / gone, 2.0) if 0 < gone < np.inf else 0.0
+        with np.errstate(all="ignore"):
+            entry = np.where(used, -np.inf, self._pressure(now.gradient) / rates)
+        columns = used | _least(-entry, SPARE + size // 2)
+
+        distances = self._distances(now.products, now.products + ahead * (now.products - before.products))
+        pinned = now.row_places != BASIC
+        distances[pinned] = -1
+        room = self.generosity * (SPARE + 0.3 * np.sqrt(len(distances) * (size + 1)))
+        return columns, _least(distances, int(np.count_nonzero(distances <= 0) + room))
+
+    def _distances(self, here: Floats, there: Floats) -> Floats:
+        """How near each row comes to a knot on a straight way."""
+        low, high, distances = np.minimum(here, there), np.maximum(here, there), np.full(len(here), np.inf)
+        for knots in self.knots.T:
+            np.minimum(distances, np.maximum(knots - high, low - knots), out=distances)
+        return np.maximum(distances, 0.0)
+
+
+def _least(scores: Floats, count: int) -> Mask:
+    """About `count` of the least scores, but no infinite one."""
+    limit = np.partition(scores, count)[count] if count < len(scores) else np.inf
+    return np.asarray((scores <= limit) & (scores < np.inf))
