@@ -12,8 +12,8 @@ from solvers.subsets.stepwise import Rules
 from solvers.types.errors import Refusal
 
 # Up to so many free terms are searched. More are if the limit on a model's terms leaves so few subsets.
-LEAST_SQUARES_REACH = 60, 200_000_000
-LIKELIHOOD_REACH = 24, 20_000
+LEAST_SQUARES_REACH = 55, 200_000_000
+LIKELIHOOD_REACH = 30, 20_000
 MOST_CELLS = 50_000_000  # in the tables of all the nodes from the root down
 EFFORT = 20_000_000  # multiplications between looks at the clock
 

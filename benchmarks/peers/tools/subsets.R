@@ -7,7 +7,8 @@ solution_of <- function(problem, coefficients) {
 
 best_subset <- function(frame, family) {
   search <- leaps::regsubsets(y ~ ., frame, nvmax = ncol(frame) - 1, really.big = TRUE)
-  coef(search, which.min(summary(search)$bic))
+  bic <- summary(search)$bic
+  if (min(bic) < log(nrow(frame))) coef(search, which.min(bic)) else c("(Intercept)" = mean(frame$y))
 }
 
 stepwise <- function(frame, family) {
