@@ -219,7 +219,7 @@ def test_more_columns_than_rows(post):
 def test_a_search_that_cannot_finish_is_refused_with_the_alternative(post):
     X = np.random.default_rng(0).normal(size=(200, 81))
     assert "stepwise" in post("/v1/select", table(X[:, 1:], X[:, 0]), 422)["detail"]
-    counts = table(X[:, 1:31], 1 * (X[:, 0] > 0)) | {"family": "binomial"}
+    counts = table(X[:, 1:41], 1 * (X[:, 0] > 0)) | {"family": "binomial"}
     assert "max_terms" in post("/v1/select", counts, 422)["detail"]
     for criterion in ("bic", "cv"):
         slow = table(X[:, 1:49], X[:, 0]) | {"time_limit": 0.05, "criterion": criterion}
