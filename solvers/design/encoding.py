@@ -141,7 +141,7 @@ def learn_encoding(
     unpenalized: Collection[str] | None,
 ) -> Encoding:
     """Learn from the rows of positive weight. `unpenalized` names features, or is None for all."""
-    fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights)
+    fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights, features)
     columns, terms = Columns(table, fills), as_terms(table, features)
     learned: list[str | Encoder] = list(terms)  # type: ignore[arg-type]
     needs_constant = not intercept
@@ -182,9 +182,12 @@ def as_terms(table: Table, features: Sequence[str | Term]) -> list[str | Term]:
     return [term.among(present) if isinstance(term, Interaction) else term for term in terms]
 
 
-def learn_fills(table: Table, names: Iterable[str], weights: Floats) -> dict[str, float | str]:
-    """The weighted mean of each numeric column, and the heaviest level of each text column."""
+def learn_fills(
+    table: Table, names: Collection[str], weights: Floats, features: Sequence[str | Term]
+) -> dict[str, float | str]:
+    """The heaviest level of each column that is read as a category; of others, the weighted mean."""
     fills: dict[str, float | str] = {}
+    categories = _categories(features) if names else set()
     for name in sorted(names):
         column = table[name]
         known = ~is_missing(column) & (weights > 0)
@@ -192,10 +195,18 @@ def learn_fills(table: Table, names: Iterable[str], weights: Floats) -> dict[str
             raise Refusal(f"Column '{name}' has no value to impute from. Leave it out of features.", "data")
         if isinstance(column, Labels):
             fills[name] = column.levels[int(np.bincount(column.codes[known], weights[known]).argmax())]
+        elif name in categories:
+            values, codes = np.unique(column[known], return_inverse=True)
+            fills[name] = float(values[np.bincount(codes, weights[known]).argmax()])
         else:
             anchor = column[known.argmax()]  # so that a constant column stays exactly constant
             fills[name] = float(anchor + np.average(column[known] - anchor, weights=weights[known]))
     return fills
+
+
+def _categories(features: Iterable[str | Term]) -> set[str]:
+    nested = [_categories(term.interaction) for term in features if isinstance(term, Interaction)]
+    return {term.column for term in features if isinstance(term, Categorical)}.union(*nested)
 
 
 def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:

@@ -80,7 +80,9 @@ def typical_values(design: Design) -> Floats:
 def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, count: int = 1) -> list[Floats]:
     """The sums of products for the rows of each fold, in one pass that keeps only a chunk in memory."""
     entries = shifted.entries_per_row + 1
-    size = max(shifted.chunk_rows, int(count * 50 * (shifted.p / entries) ** 2))
+    # Folds interleave, so their chunk must stay in the cache while each takes its rows from it.
+    least = shifted.chunk_rows if count > 1 and not shifted.by_columns else 4_000_000 / entries
+    size = int(max(least, count * 50 * (shifted.p / entries) ** 2))
 
     def sweep(span: slice) -> list[Floats]:
         sums: list[Floats] = []

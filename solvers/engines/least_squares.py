@@ -53,8 +53,13 @@ class LeastSquares(Loss):
     def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
         if self.gram is None or self.correlations is None:
             return self.evaluate_rows(support, values)
-        pull = self.correlations - Design.of(self.gram).select(support).times(values)
-        deviance = self.y_spread**2 - (values * (self.correlations[support] + pull[:, support])).sum(axis=1)
+        if not len(support):
+            pull = np.repeat(self.correlations[None], len(values), axis=0)
+            return Evaluation(np.full(len(values), self.y_spread**2), pull, np.zeros((len(values), 0)))
+        b = np.zeros((len(values), self.size))
+        b[:, support] = values
+        pull = self.correlations - b @ self.gram
+        deviance = self.y_spread**2 - np.einsum("kj,kj->k", b, self.correlations + pull)
         # A near-perfect fit leaves too few digits in that difference.
         terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
         if (unclear := deviance < 1e-9 * terms).any():
@@ -80,7 +85,7 @@ class LeastSquares(Loss):
         design, b = self.design.select(working) if self.gram is None else self.design, start.on(working)[-1]
         if self.gram is None and suits_sweeps(design, penalty):
             gram = factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
-            values = penalty.sweeper(gram, b).solve(self.null_pull[None, working], lambdas, 0.2 * aims)
+            values = penalty.sweeper(gram, b).solve(self.null_pull[None, working], lambdas, aims)
             return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
         solver = penalty.solver(self.hessian(working, start), b)
         # Precision is nearly free here, and leaves the caller's own check room for its rounding.

@@ -57,6 +57,7 @@ class Newton:
         middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
         self._refresh((_lagrange(lambdas[: len(known)][-2:], middle) @ known[-2:])[0], known[-1])
 
+    @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
         state, most_passes = self.state, MOST_PASSES
         while not state.finished[head := int(state.finished.argmin())]:

@@ -109,12 +109,9 @@ class Splits:
         """From the fold's sums of products, unless the fit is so close that they would cancel."""
         if self.sums is None:
             return None
-        shift, support = problem.layout.shift, path.support
-        slopes = path.values * problem.factor[support]
-        constant = path.intercepts[:, 0] - shift[-1] + slopes @ (shift[support] - problem.centre[support])
-        residual = np.column_stack([slopes, -np.ones(len(path)), constant])
-        used = np.append(support, [problem.p, problem.p + 1])
-        sums = self.sums[fold][np.ix_(used, used)]
-        errors = ((residual @ sums) * residual).sum(axis=1)
+        shift, sums, residual = problem.layout.shift, self.sums[fold], np.zeros((len(path), problem.p + 2))
+        residual[:, path.support], residual[:, -2] = path.values * problem.factor[path.support], -1
+        residual[:, -1] = path.intercepts[:, 0] - shift[-1] + residual[:, :-2] @ (shift[:-1] - problem.centre)
+        errors = np.einsum("kj,kj->k", residual @ sums, residual)
         terms = (np.abs(residual) @ np.sqrt(np.abs(sums.diagonal()))) ** 2
         return errors / self.fold_weights[fold] if (errors >= 1e-8 * terms).all() else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from solvers.design.blocks import in_lanes
 from solvers.design.factored import FactoredGram
-from solvers.kernels import sweeps
+from solvers.kernels import active_set, sweeps
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import QuadraticSolver
@@ -56,17 +56,30 @@ class Sweeper:
     def _descend(self, c: Floats, lambdas: Floats, aims: Floats, b: Floats, reduction: float) -> bool:
         gram, images, worst = self.gram, self.gram.images(b), np.empty(LANES)
         history = aligned_zeros((DEPTH + 1) * len(b), LANES).reshape(DEPTH + 1, -1, LANES)
+        asked = aims
         for turn in range(self.rounds):
             history[0] = b
             for step in range(1, DEPTH + 1):
                 sweeps.sweep(gram.factors, self.curvatures, self.terms, c, lambdas, b, images, worst)
-                if not (worst > aims * aims).any():
-                    return True
                 if turn == 0 and step == 1:
                     aims = np.maximum(aims, reduction * np.sqrt(worst))
+                if not (worst > aims * aims).any():
+                    # Later steps of a sweep disturb earlier ones, so a final answer is checked.
+                    if (aims > asked).all():
+                        return True
+                    worst = self._violations(c, lambdas, b, images)
+                    if not (missed := (aims <= asked) & (worst > asked)).any():
+                        return True
+                    aims = np.where(missed, 0.5 * aims * asked / np.maximum(worst, asked), aims)
                 history[step] = b
             self._extrapolate(history, c, lambdas, b, images)
         return False
+
+    def _violations(self, c: Floats, lambdas: Floats, b: Floats, images: Floats) -> Floats:
+        products, out = np.empty_like(b), np.empty(b.shape[::-1])
+        sweeps.collect(self.gram.factors, images, products)
+        active_set.violations((c - products).T.copy(), b.T.copy(), *self.terms, lambdas, out)
+        return np.asarray(out.max(axis=1))
 
     def _extrapolate(self, history: Floats, c: Floats, lambdas: Floats, b: Floats, images: Floats) -> None:
         """Move each lane to the mix of its iterates whose steps best cancel, if that lowers its objective."""

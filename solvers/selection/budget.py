@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from solvers.engines.separation import refuse_separation
 from solvers.path.method import Method
 from solvers.path.problem import Problem
+from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.errors import Refusal
 from solvers.types.path import Path
 
@@ -20,11 +22,17 @@ def spend(problem: Problem, method: Method, budget: float, tolerance: float) -> 
     everything = np.arange(problem.loss.size)
     high, bottom = method.span(problem)
     point = method.path(problem, np.array([high]), tolerance)
+    known: dict[float, float] = {}  # so that the search sees each end of its bracket on the same side
 
-    def excess(lambda_: float) -> float:
+    def solve(lambda_: float) -> float:
         nonlocal point
         point = method.path(problem, np.array([lambda_]), tolerance, point)
         return method.size(problem, point.on(everything)[0]) - budget
+
+    def excess(lambda_: float) -> float:
+        if lambda_ not in known:
+            known[lambda_] = solve(lambda_)
+        return known[lambda_]
 
     # The penalty only grows as lambda falls, so the root is bracketed by steps.
     for _ in range(60):
@@ -37,13 +45,21 @@ def spend(problem: Problem, method: Method, budget: float, tolerance: float) -> 
             "Give a larger budget.",
             "budget",
         )
-    if over >= 0 and budget == 0:
+    if over >= 0:
         return point
     low = high / STEP
-    while excess(low) <= 1e-14 * budget:
+    while excess(low) <= 0:
         if low == 0:
+            refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), point)
             return point
         high, low = low, low / STEP if low > DEPTH * bottom else 0.0
-    if excess(high) < 0:
-        excess(brentq(excess, low, high, xtol=1e-300, rtol=1e-12, disp=False))
+    if (
+        abs(solve(brentq(excess, low, high, xtol=1e-9 * high * DEPTH, rtol=1e-12, disp=False)))
+        > 1e-5 * budget
+    ):
+        raise Refusal(
+            f"A budget of {budget:g} needs a lambda near {high:.3g}, too small to solve for. "
+            "Give a smaller budget.",
+            "budget",
+        )
     return point

@@ -124,7 +124,8 @@ def _unpenalized(problem: Problem, method: Method, columns: Ints, tolerance: flo
 def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
     """The fit with no penalty on these columns, with its table."""
     columns = identified(problem, columns)
-    point, root = solve_plain(problem.loss, columns, *problem.bounds, tolerance)
+    # With no lambda to measure against, one huge row could make the tolerance loose for all the others.
+    point, root = solve_plain(problem.loss, columns, *problem.bounds, 1e-5 * tolerance)
     df = np.array([len(columns) * max(problem.predictors - 1, 1)], np.float64)
     point = centred_over_classes(problem, point)
     result = _fit_of(problem, Ols(), point, df, tolerance)
@@ -162,5 +163,7 @@ def _encoding_for_scoring(problem: Problem) -> Encoding:
         return encoding
     means = problem.means[encoding.starts[:-1]].tolist()
     fills = {name: mean for name, mean in zip(encoding.features, means, strict=True) if isinstance(name, str)}
-    others = learn_fills(sample.table, set(encoding.sources).difference(fills), problem.weights)
+    others = learn_fills(
+        sample.table, set(encoding.sources).difference(fills), problem.weights, sample.study.features
+    )
     return Encoding(encoding.features, {**fills, **others, **encoding.fills})

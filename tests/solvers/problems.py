@@ -28,7 +28,9 @@ VARIANCES = {
 
 def draw(seed, n, p, family="gaussian", correlation=0.5):
     random = np.random.default_rng(seed)
-    X = np.sqrt(1 - correlation) * random.normal(size=(n, p)) + np.sqrt(correlation) * random.normal(size=(n, 1))
+    X = np.sqrt(1 - correlation) * random.normal(size=(n, p)) + np.sqrt(correlation) * random.normal(
+        size=(n, 1)
+    )
     eta = X[:, :3] @ [0.7, -0.6, 0.4][:p]
     if family == "gaussian":
         return X, 2 * eta + random.normal(size=n)
@@ -82,7 +84,10 @@ def kkt(body, answer, family="gaussian"):
     """The elastic net's certificate at each of the answer's lambdas, from its coefficients."""
     X, y = np.array(body["data"]["X"]), np.array(body["data"]["y"])
     (n, p), intercept, convention = X.shape, body.get("intercept", True), body.get("convention", "glmnet")
-    given, offset = np.array(body.get("weights", np.ones(n)), float), np.array(body.get("offset", np.zeros(n)))
+    given, offset = (
+        np.array(body.get("weights", np.ones(n)), float),
+        np.array(body.get("offset", np.zeros(n))),
+    )
     w = given / given.sum()
     scales = np.sqrt(w @ (X - w @ X) ** 2) if body.get("standardize", True) else np.ones(p)
     Z = (X - intercept * (w @ X)) / scales
@@ -102,7 +107,10 @@ def kkt(body, answer, family="gaussian"):
     for lambda_, constants, beta in zip(lambdas, *coefficients(answer, p), strict=True):
         assert not (beta < low).any() and not (beta > high).any()
         residuals = w * score(family, constants[:, None] + beta @ X.T + offset, y)
-        slope, kink = residuals @ Z - lambda_ * factors * (1 - rho) * ridge * beta * scales, lambda_ * factors * rho
+        slope, kink = (
+            residuals @ Z - lambda_ * factors * (1 - rho) * ridge * beta * scales,
+            lambda_ * factors * rho,
+        )
         up = np.where(beta == high, 0, slope - np.where(beta >= 0, kink, -kink))
         down = np.where(beta == low, 0, -slope - np.where(beta <= 0, kink, -kink))
         worst.append(max(up.max(), down.max(), intercept * np.abs(residuals.sum(axis=1)).max(), 0) / lambda_)

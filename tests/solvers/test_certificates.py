@@ -1,0 +1,101 @@
+"""Every solution's `kkt` is recomputed from its coefficients, for every family and engine."""
+
+import cvxpy
+import numpy as np
+import pytest
+
+from solvers.engines import least_squares, likelihood, newton
+from tests.solvers.problems import FAMILIES, coefficients, draw, kkt, random_options, request
+
+METHODS = ["lasso", {"name": "elastic_net", "l1_ratio": 0.3}, "ridge"]
+SHAPES = {"tall": (150, 8), "wide": (40, 230)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_paths_and_fits_meet_their_tolerance(post, family, shape):
+    n, p = SHAPES[shape]
+    for seed, method in enumerate(METHODS, 10 * list(FAMILIES).index(family)):
+        body = request(*draw(seed, n, p, family), family, method=method, **random_options(seed, n, p, family))
+        path = post("/v1/path", {**body, "n_lambdas": 15, "lambda_min_ratio": 0.01})
+        assert path["converged"]
+        assert kkt(body, path, family).max() <= 1e-4
+        assert path["kkt"] == pytest.approx(kkt(body, path, family), abs=1e-9)
+        fit = post("/v1/fit", {**body, "lambda": path["lambdas"][9]})
+        assert fit["converged"]
+        assert kkt(body, fit, family) <= 1.01e-8
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "multinomial", "gamma"])
+@pytest.mark.parametrize("correlation", [0.3, 0.999])
+def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation):
+    for engine in (least_squares, likelihood):
+        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
+    X, y = draw(1, 60, 210, family, correlation)
+    body = request(X, y, family, method="elastic_net", **random_options(4, *X.shape, family))
+    path = post("/v1/path", {**body, "n_lambdas": 20, "lambda_min_ratio": 0.05})
+    assert path["converged"]
+    assert kkt(body, path, family).max() <= 1e-4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_singular_lasso_paths(post, seed):
+    """Duplicated, summed and saturating columns make the active set's Gram matrix singular."""
+    X, y = draw(seed, 15, 40, correlation=[0, 0.9, 0.9999][seed % 3])
+    X[:, 3], X[:, 4], X[:, 5] = X[:, 0], X[:, 0] + X[:, 1], -2 * X[:, 2]
+    body = request(X, y, lambda_min_ratio=1e-5, n_lambdas=[5, 60][seed % 2])
+    path = post("/v1/path", body)
+    assert kkt(body, path).max() <= 1e-4
+    assert max(path["n_selected"]) < 15
+
+
+def test_agrees_with_cvxpy_under_bounds_and_weights(post):
+    X, y = draw(3, 50, 70)
+    weights, b, intercept = np.linspace(0.5, 2, 50), cvxpy.Variable(70), cvxpy.Variable()
+    objective = weights @ cvxpy.square(y - intercept - X @ b) + 4 * (
+        0.8 * cvxpy.norm1(b) + 0.2 * cvxpy.sum_squares(b)
+    )
+    cvxpy.Problem(cvxpy.Minimize(objective), [b >= -0.2, b <= 0.5]).solve(
+        "CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11
+    )
+    bounds = {f"x{j}": [-0.2, 0.5] for j in range(70)}
+    method = {"name": "elastic_net", "l1_ratio": 0.8}
+    body = request(X, y, method=method, weights=weights, bounds=bounds, convention="rss", standardize=False)
+    assert coefficients(post("/v1/fit", {**body, "lambda": 4}), 70)[1][0, 0] == pytest.approx(
+        b.value, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("p", [6, 90])
+def test_unscaled_ridge_on_wildly_different_scales(post, p):
+    X, y = draw(0, 40, p)
+    X = (X - X.mean(axis=0)) * 10.0 ** np.resize([-5, 0, 4], p)
+    path = post(
+        "/v1/path", request(X, y, method="ridge", convention="rss", standardize=False, lambdas=[10, 0.1])
+    )
+    for lambda_, found in zip(path["lambdas"], coefficients(path, p)[1][:, 0], strict=True):
+        stacked = np.vstack([X, np.sqrt(lambda_) * np.eye(p)])
+        lengths = np.linalg.norm(stacked, axis=0)
+        exact = np.linalg.lstsq(stacked / lengths, np.append(y - y.mean(), np.zeros(p)))[0] / lengths
+        assert X @ found == pytest.approx(X @ exact, abs=1e-5)
+
+
+def test_a_solve_that_runs_out_of_passes_says_so(post, monkeypatch):
+    monkeypatch.setattr(newton, "MOST_PASSES", 1)
+    body = request(*draw(0, 100, 5, "logit"), "logit")
+    fit = post("/v1/fit", {**body, "lambda": 0.001})
+    assert not fit["converged"]
+    assert [warning["code"] for warning in fit["warnings"]] == ["not_converged"]
+    assert fit["kkt"] == pytest.approx(kkt(body, fit, "logit")[0])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "multinomial", "poisson"])
+@pytest.mark.parametrize("method", ["lasso", "ridge", "elastic_net"])
+def test_a_budget_gives_back_its_lambda(post, family, method):
+    body = request(*draw(2, 80, 6, family), family, method=method, convention="mean")
+    fit = post("/v1/fit", {**body, "lambda": 0.03})
+    b = coefficients({**fit, "coefficients": fit["standardized_coefficients"]}, 6)[1]
+    l1, l2 = np.abs(b).sum(), (b * b).sum()
+    budget = {"lasso": l1, "ridge": l2, "elastic_net": l1 / 2 + l2 / 4}[method]
+    assert post("/v1/fit", {**body, "budget": budget})["lambda"] == pytest.approx(0.03, rel=1e-5)
+    assert post("/v1/fit", {**body, "budget": 1e4})["lambda"] == 0

@@ -1,0 +1,95 @@
+"""Dense, sparse and categorical forms of one problem agree."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from solvers.design import blocks
+from solvers.design.blocks import Dense, Sparse
+from solvers.design.matrix import Design
+from tests.solvers.problems import FAMILIES, draw, request
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "count"), [(1, 1, 1), (7, 5, 3), (61, 13, 9), (2600, 6, 5), (530, 140, 8)]
+)
+def test_products_equal_numpys(n, p, count):
+    random = np.random.default_rng(n)
+    dense, thin = (
+        1e6 + random.normal(size=(p + 1, n)),
+        sparse.random_array((n, p), density=0.3, rng=random, format="csr"),
+    )
+    places = [np.arange(0, 2 * p, 2), np.arange(1, 2 * p, 2)]
+    X = np.empty((n, 2 * p))
+    X[:, places[0]], X[:, places[1]] = dense[1:].T, thin.toarray()
+    raw = Design(n, [Dense.of(dense, np.arange(1, p + 1)), Sparse.of(thin)], places)
+    weights = random.dirichlet(np.ones(n))
+    means, variances = raw.moments(weights)
+    assert means == pytest.approx(weights @ X)
+    assert variances == pytest.approx(weights @ (X - means) ** 2, abs=1e-9)
+
+    factor, b, r = random.random(2 * p), random.normal(size=(count, 2 * p)), random.normal(size=(count, n))
+    design, Z, rows = (
+        raw.standardized(means, factor),
+        (X - means) * factor,
+        np.flatnonzero(np.arange(n) % 3 != 1),
+    )
+    np.testing.assert_allclose(design.times(b), b @ Z.T, atol=1e-11)
+    np.testing.assert_allclose(design.dots(r), r @ Z, atol=1e-11)
+    np.testing.assert_allclose(
+        design.dots(r[:, n // 2 :], slice(n // 2, n)), r[:, n // 2 :] @ Z[n // 2 :], atol=1e-11
+    )
+    ones = np.column_stack([Z, np.ones(n)])[rows]
+    np.testing.assert_allclose(design.gram(rows, weights[rows]), ones.T * weights[rows] @ ones, atol=1e-11)
+    some = np.arange(0, 2 * p, 3)
+    np.testing.assert_allclose(
+        design.select(some).take(rows).times(b[:, some]), b[:, some] @ Z[rows][:, some].T, atol=1e-11
+    )
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "multinomial", "tweedie"])
+@pytest.mark.parametrize(("n", "levels"), [(400, 5), (90, 80)])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("method", ["elastic_net", "ridge"])
+def test_three_forms_of_one_problem(post, family, n, levels, weighted, method):
+    numbers, y = draw(0, n, 2, family)
+    numbers[:, 1] += 1e7
+    codes = [np.random.default_rng(seed).permutation(n) % levels for seed in range(3)]
+    X = np.hstack([numbers, *(np.eye(levels)[code] for code in codes)])
+    shared = {
+        "method": method,
+        "standardize": "columns",
+        "lambdas": [0.2, 0.05],
+        "tolerance": 1e-7,
+        "folds": 3,
+    }
+    dense = request(
+        X, y, family, **shared, **({"weights": np.resize([1.0, 0.3, 2.0], n)} if weighted else {})
+    )
+    rows, cols = X.nonzero()
+    triplets = {
+        "shape": X.shape,
+        "rows": rows.tolist(),
+        "cols": cols.tolist(),
+        "values": X[rows, cols].tolist(),
+    }
+    table = {"a": X[:, 0].tolist(), "b": X[:, 1].tolist(), "y": y.tolist()}
+    table |= {f"c{k}": [f"l{code:02}" for code in each] for k, each in enumerate(codes)}
+    forms = [{"data": {"X": triplets, "y": y.tolist()}}, {"data": {"columns": table}, "target": "y"}]
+
+    def figures(answer):
+        values = answer["fit"]["coefficients"].values()
+        return np.append([list(v.values()) if isinstance(v, dict) else v for v in values], answer["mean"])
+
+    expected = figures(post("/v1/cv", dense))
+    for form in forms:
+        assert figures(post("/v1/cv", {**dense, **form})) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch):
+    X, y = draw(0, 3000, 4)
+    text = "x0,x1,x2,x3,y\n" + "\n".join(",".join(map(repr, row)) for row in np.column_stack([X, y]).tolist())
+    stored = {"data": {"dataset": client.post("/v1/datasets", content=text).json()["id"]}, "target": "y"}
+    monkeypatch.setattr(blocks, "STREAMED_BYTES", 0)
+    streamed = post("/v1/cv", {**stored, "family": FAMILIES["gaussian"]})
+    assert streamed["mean"] == pytest.approx(post("/v1/cv", request(X, y))["mean"], rel=1e-12)
