@@ -60,7 +60,7 @@ def test_invariances(post, method, family):
     assert expected == fitted(X, y, X, order=[3, 0, 4, 2, 1])
     assert expected == fitted(X, y, X, weights=[1e5] * N)
     # Fused features share a scale, so only a common factor leaves them alone.
-    moved = X * (1e-3 if method == "fused_lasso" else [1e-6, 1e6, 3, 1, 0.1]) + [0, -1e9, 1e7, 0, 5]
+    moved = X * (1e3 if method == "fused_lasso" else [1e-6, 1e6, 3, 1, 0.1]) + [0, -1e9, 1e7, 0, 5]
     assert expected == fitted(moved, y, moved)
 
     counts = np.resize([2, 0, 1, 3, 1], N)
