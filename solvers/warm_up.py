@@ -7,6 +7,7 @@ from solvers.design.factored import FactoredGram
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
+from solvers.inference.bayes.posterior import posterior
 from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso
 from solvers.path.folds import Random
 from solvers.path.method import Grid
@@ -36,3 +37,4 @@ def warm_up() -> None:
     study = Study(table, features, np.arange(1.0, 13.0))
     for method in (GroupLasso(), FusedLasso()):
         fit(study, method, 0.01)
+    posterior(Study(table, table.names, np.arange(1.0, 13.0)), Lasso(), 1.0, 0.95, 100, None)

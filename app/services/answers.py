@@ -31,12 +31,12 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
         "selected": list(map(names.__getitem__, fit.selected.tolist())),
         "intercept": document["intercept"],
         "coefficients": document["coefficients"],
-        "standardized_coefficients": _by_name(names, fit.standardized, keys),
+        "standardized_coefficients": by_name(names, fit.standardized, keys),
     }
     if model.family.link_name in ("log", "logit"):
         with np.errstate(over="ignore"):
             answer["exp_intercept"] = by_label(np.exp(model.intercepts), keys)
-            answer["exp_coefficients"] = _by_name(names, np.exp(model.coefficients), keys)
+            answer["exp_coefficients"] = by_name(names, np.exp(model.coefficients), keys)
     if fit.summary is not None:
         answer["summary"] = _summary(fit.summary, keys)
     answer |= {
@@ -48,7 +48,7 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
         "method": written(fit.method, "name"),
         "family": document["family"],
         "objective": fit.objective,
-        "rows": _rows(fit.counts),
+        "rows": rows_answer(fit.counts),
         "model": document,
     }
     if save_in is not None:
@@ -68,7 +68,7 @@ def path_answer(trace: Trace, inputs: Inputs) -> Json:
         "objective": trace.objective,
         "converged": trace.converged,
         "certificate": trace.method.certificate,
-        "rows": _rows(trace.counts),
+        "rows": rows_answer(trace.counts),
         "lambdas": trace.lambdas,
         "intercepts": by_label(trace.intercepts, keys),
         "coefficients": dict(zip(trace.names, series, strict=True)),
@@ -113,11 +113,11 @@ def folds_answer(ids: Ints, count: int, failures: dict[int, str], unconverged: M
     }
 
 
-def _by_name(names: Sequence[str], values: Floats, keys: Sequence[str]) -> Json:
+def by_name(names: Sequence[str], values: Floats, keys: Sequence[str]) -> Json:
     return dict(zip(names, each_by_label(values, keys), strict=True))
 
 
-def _rows(counts: RowCounts) -> Json:
+def rows_answer(counts: RowCounts) -> Json:
     return {
         "used": counts.used,
         "dropped": counts.dropped,
@@ -130,7 +130,7 @@ def _summary(summary: Summary, keys: Sequence[str]) -> Json:
     by_feature = ("std_errors", "statistics", "p_values")
     totals = ("df_residual", "dispersion", "deviance", "null_deviance", "aic", "bic")
     return {
-        **{field: _by_name(summary.names, getattr(summary, field), keys) for field in by_feature},
+        **{field: by_name(summary.names, getattr(summary, field), keys) for field in by_feature},
         **{field: getattr(summary, field) for field in totals},
         **(vars(summary.least_squares) if summary.least_squares else {}),
     }

@@ -30,6 +30,10 @@ class Net(PenaltyMethod):
     def ratio_norm(self) -> int:
         return 1 if self.rho else 2
 
+    @property
+    def selects(self) -> bool:
+        return self.rho > 0
+
     def penalty(self, problem: Problem) -> ElasticNetPenalty:
         return problem.elastic_net(self.rho)
 

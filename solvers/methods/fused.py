@@ -60,6 +60,10 @@ class FusedLasso(Structured):
         None, description="In place of `chains`: pairs of neighbouring coefficients, for any graph."
     )
 
+    @property
+    def selects(self) -> bool:
+        return self.l1_ratio > 0
+
     def posed(self, problem: Problem) -> Problem:
         edges = self._graph(problem).edges
         return problem.tied(_components(problem.p, edges[:, (edges < problem.p).all(axis=0)]))

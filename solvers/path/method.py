@@ -52,6 +52,11 @@ class Method(ABC):
         return 1
 
     @property
+    def selects(self) -> bool:
+        """Whether it can leave a feature out."""
+        return self.penalized
+
+    @property
     def certificate(self) -> Literal["optimality", "stationarity"]:
         """What a small `kkt` proves: a global minimum, or only that no small step gains."""
         return "optimality"

@@ -30,8 +30,8 @@ class Splits:
     fold_weights: Floats
 
     @classmethod
-    def of(cls, sample: Sample, penalized: bool = True) -> "Splits":
-        whole, partition = Problem.of(sample, penalized), sample.partition()
+    def of(cls, sample: Sample, penalized: bool = True, partition: Partition | None = None) -> "Splits":
+        whole, partition = Problem.of(sample, penalized), partition or sample.partition()
         layout, count = whole.layout, partition.count
         learners = (feature for feature in sample.study.features if isinstance(feature, Term))
         relearns = bool(layout.encoding.fills) or any(term.learned_in_folds for term in learners)

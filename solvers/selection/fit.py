@@ -58,6 +58,21 @@ def fit(
     tolerance: float | None = None,
     refit: bool = False,
 ) -> Fit:
+    return fit_problem(problem_for(study, method, lambda_), method, lambda_, budget, tolerance, refit)
+
+
+def problem_for(study: Study, method: Method, lambda_: float | None) -> Problem:
+    return Problem.of(Sample.of(study), method.penalized and lambda_ != 0)
+
+
+def fit_problem(
+    problem: Problem,
+    method: Method,
+    lambda_: float | None,
+    budget: float | None,
+    tolerance: float | None,
+    refit: bool,
+) -> Fit:
     if not method.penalized and (lambda_ or budget is not None):
         field = "lambda" if lambda_ else "budget"
         raise Refusal(
@@ -66,7 +81,6 @@ def fit(
     if method.penalized and (lambda_ is None) == (budget is None):
         raise Refusal("Give either a lambda or a budget. To have lambda chosen, use /v1/cv.", "lambda")
     method, tolerance = method.settled(), tolerance or FIT_TOLERANCE
-    problem = Problem.of(Sample.of(study), method.penalized and lambda_ != 0)
     notices = problem.notices()
     if budget is None:
         result = fit_at(problem, method, lambda_ or 0.0, tolerance, refit=refit)

@@ -1,0 +1,149 @@
+"""Test error along a path, as noise plus squared bias plus variance, at the rows of the data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.design.moments import Moments
+from solvers.inference.diagnostics import is_ridge, shrinkage_factors
+from solvers.inference.truth import Claim, Truth
+from solvers.kernels.parallel import parallel_map
+from solvers.path.folds import Partition
+from solvers.path.method import PATH_TOLERANCE, Grid, Method
+from solvers.path.problem import Problem
+from solvers.path.sample import Sample
+from solvers.path.splits import Splits
+from solvers.path.study import Study
+from solvers.types.arrays import Floats
+from solvers.types.errors import Notice, Refusal
+
+BATCHES = 8  # Their sums are added in order, whichever thread made them.
+MOST_PREDICTIONS = 500_000  # of one simulation; with more, a random share of the rows is scored
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """A value for each lambda. `se` is the simulation's error in `test_error`: None if that is exact."""
+
+    truth: Truth
+    lambdas: Floats
+    bias_squared: Floats
+    variance: Floats
+    se: Floats | None
+    simulations: int | None
+    notices: list[Notice]
+
+    @property
+    def test_error(self) -> Floats:
+        return self.truth.noise + self.bias_squared + self.variance
+
+    @property
+    def best_lambda(self) -> float:
+        errors = self.bias_squared + self.variance
+        return float(self.lambdas[np.nanargmin(errors)]) if np.isfinite(errors).any() else np.nan
+
+
+def bias_variance(
+    study: Study, method: Method, grid: Grid, claim: Claim, simulations: int, tolerance: float | None = None
+) -> Decomposition:
+    if study.family.name == "multinomial":
+        raise Refusal(
+            "The multinomial family has no single mean whose error could be split. Use binomial.",
+            "family",
+        )
+    sample, method = Sample.of(study), method.settled()
+    everything = Partition(np.zeros(sample.n, np.int8), 1)
+    problem = Splits.of(sample, method.penalized, everything).whole  # with its sums of products, if tall
+    notices, truth = problem.notices(), Truth.of(problem, claim)
+    ridge = is_ridge(method) and sample.family.is_least_squares
+    if ridge and problem.ridge.decomposable and problem.ridge.unbounded:
+        found = _exact(problem, method, grid, truth)
+    else:
+        found = _simulated(problem, method, grid, truth, simulations, tolerance or PATH_TOLERANCE)
+    return replace(found, notices=notices + found.notices)
+
+
+def _exact(problem: Problem, method: Method, grid: Grid, truth: Truth) -> Decomposition:
+    """Ridge is linear in the response, so its mean is its fit to the true means."""
+    study, clean = problem.sample.study, _with_response(problem, truth.mean)
+    stretch = 1.0
+    if study.convention == "glmnet":  # Lambda is relative to the response's spread, which noise adds to.
+        expected = np.hypot(
+            np.sqrt(clean.loss.null.deviance[0]), np.sqrt(truth.noise * (1 - study.intercept / problem.n))
+        )
+        stretch = clean.ridge_unit * (expected if truth.source == "given" else 1 / problem.ridge_unit)
+    lambdas = grid.of(method, clean) * (stretch if grid.lambdas is None else 1.0)
+    bias = method.path(clean, lambdas / stretch, PATH_TOLERANCE).deviance
+    flexibility = study.intercept + (shrinkage_factors(clean, lambdas / stretch) ** 2).sum(axis=1)
+    return Decomposition(truth, lambdas, bias, truth.noise * flexibility / problem.n, None, None, [])
+
+
+@dataclass
+class _Tally:
+    """The sum of the simulations' errors at each lambda and row, and the mean square of each."""
+
+    errors: Floats
+    squares: list[Floats]
+    failures: list[str]
+    unconverged: int = 0
+
+
+def _simulated(
+    problem: Problem, method: Method, grid: Grid, truth: Truth, simulations: int, tolerance: float
+) -> Decomposition:
+    sample = problem.sample
+    random, *streams = np.random.default_rng(sample.study.seed).spawn(1 + simulations)
+    typical = _with_response(problem, truth.draw(random)) if truth.source == "given" else problem
+    lambdas = grid.of(method, typical)
+    rows = np.sort(random.permutation(sample.n)[: max(MOST_PREDICTIONS // len(lambdas), 1000)])
+    shares, mean = sample.weights[rows] / sample.weights[rows].sum(), truth.mean[rows]
+
+    def run(batch: int) -> _Tally:
+        tally = _Tally(np.zeros((len(lambdas), len(rows))), [], [])
+        for stream in streams[batch::BATCHES]:
+            try:
+                drawn = method.posed(_with_response(problem, truth.draw(stream)))
+                path = method.path(drawn, lambdas, tolerance)
+            except Refusal as refusal:
+                tally.failures.append(refusal.message)
+                continue
+            with np.errstate(all="ignore"):
+                errors = sample.family.mean(drawn.predict(path, rows))[:, 0] - mean
+                errors[path.reach :] = np.nan  # Past separation there is no fit.
+                tally.errors += errors
+                tally.squares.append(np.square(errors, out=errors) @ shares)
+            tally.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
+        return tally
+
+    tallies = parallel_map(run, range(BATCHES), 200.0 * sample.n * problem.p)
+    failures, notices = [message for tally in tallies for message in tally.failures], []
+    if failures:
+        failed = f"{len(failures)} of {simulations} simulations could not be fitted"
+        if 2 * len(failures) >= simulations:
+            raise Refusal(f"{failed}. In the first: {failures[0]}", "truth")
+        notices.append(
+            Notice("simulation_failed", f"{failed}, and are left out. In the first: {failures[0]}")
+        )
+    if missed := sum(tally.unconverged for tally in tallies):
+        notices.append(Notice("not_converged", f"{missed} simulations missed the tolerance at some lambda."))
+    squares, count = (
+        np.array([row for tally in tallies for row in tally.squares]),
+        simulations - len(failures),
+    )
+    total = squares.mean(axis=0)
+    apparent = (sum(tally.errors for tally in tallies) / count) ** 2 @ shares
+    # The mean of the simulations has variance of its own, which would pass for bias.
+    variance = np.clip((total - apparent) * count / (count - 1), 0, total)
+    se = squares.std(axis=0, ddof=1) / np.sqrt(count)
+    return Decomposition(truth, lambdas, total - variance, variance, se, count, notices)
+
+
+def _with_response(problem: Problem, y: Floats) -> Problem:
+    """The same columns with another response. Of the sums of products, only the response's are new."""
+    layout = replace(problem.layout, sample=replace(problem.sample, y=y))
+    if (known := problem.known_moments) is None:
+        return Problem(layout, problem.n)
+    shift, sums = np.append(known.shift[:-1], layout.y[0]), known.sums.copy()
+    weighted = problem.sample.weights * (layout.y - shift[-1])
+    sums[-2] = sums[:, -2] = np.append(layout.shifted(shift).dots(weighted[None])[0], weighted.sum())
+    return Problem(layout, problem.n, None, Moments.of(shift, sums))
