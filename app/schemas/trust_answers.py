@@ -114,7 +114,7 @@ class TruthUsed(Schema):
 class BiasVarianceAnswer(_Studied):
     """Mean squared errors in predicting new responses at the data's own rows: a value for each lambda."""
 
-    truth: TruthUsed = Field(description="What the errors are measured against.")
+    truth: TruthUsed = Field(description="The truth that was given, with what was left out filled in.")
     exact: bool = Field(description="Whether this is ridge's closed form, and not a simulation.")
     simulations: int | None = Field(description="The number that could be fitted.")
     best_lambda: Number = Field(description="The lambda with the least test error.")

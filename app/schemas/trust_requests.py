@@ -76,7 +76,8 @@ class BiasVarianceRequest(_Unsaved, PathRequest):
     """A path's test error against a truth."""
 
     truth: TruthClaim = Field(
-        default_factory=TruthClaim,
+        default={},
+        validate_default=True,
         description="Left out, it is the unpenalized fit or, with under two rows to a column or no such fit, "
         "the lasso at `lambda_min`.",
     )

@@ -1,6 +1,8 @@
 """Stability selection (Meinshausen and Bühlmann), on complementary halves (Shah and Samworth)."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -155,7 +157,7 @@ def _halves(splits: Splits, random: np.random.Generator) -> Splits:
     if splits.sums is not None and len(splits.sums) == BLOCKS:
         sides = Random(2).split(BLOCKS, None, None, random).ids
         ids = sides[splits.partition.ids]
-        sums = [sum(splits.sums[block] for block in np.flatnonzero(sides == side)) for side in (0, 1)]
+        sums = [reduce(np.add, compress(splits.sums, sides == side)) for side in (0, 1)]
         rows, weights = np.bincount(sides, splits.fold_rows), np.bincount(sides, splits.fold_weights)
     else:
         ids = Random(2).split(sample.n, None, sample.family.strata(sample.y), random).ids
@@ -164,8 +166,8 @@ def _halves(splits: Splits, random: np.random.Generator) -> Splits:
             held = np.flatnonzero(ids == 0)
             part = splits.whole.layout.shifted(total.shift).gram(held, sample.weights[held])
             sums = [part, total.sums - part]
-    fold_rows = rows.astype(np.int64).tolist()
-    return replace(splits, partition=Partition(ids, 2), sums=sums, fold_rows=fold_rows, fold_weights=weights)
+    counts, totals = rows.astype(np.int64).tolist(), weights.astype(np.float64)
+    return replace(splits, partition=Partition(ids, 2), sums=sums, fold_rows=counts, fold_weights=totals)
 
 
 def _entries(

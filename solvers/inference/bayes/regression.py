@@ -57,7 +57,7 @@ class Regression:
         x -= basis @ shared
         y = y - basis @ explained
         if len(x) > len(shrunk):
-            square = np.linalg.qr(np.column_stack([x, y]), mode="r")
+            square = np.asarray(np.linalg.qr(np.column_stack([x, y]), mode="r"))
             x, y, floor = square[:-1, :-1], square[:-1, -1], floor + square[-1, -1] ** 2
         spread = solve_triangular(root, np.eye(len(flat))) / problem.scales[flat, None]
         base, coupling, units = spread @ explained, spread @ shared, 1 / (stiffness * problem.scales)[shrunk]
