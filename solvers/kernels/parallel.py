@@ -1,6 +1,5 @@
 """Spare cores, shared by all requests. BLAS stays on one thread; work is split here instead."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -8,10 +7,12 @@ from itertools import pairwise
 from threading import Lock
 from typing import TypeVar
 
+from solvers.kernels.quota import cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = cores()
 
 # Below this many multiplications, waking a thread costs more than it saves.
 WORTH_A_THREAD = 2_000_000
