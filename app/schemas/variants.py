@@ -71,7 +71,7 @@ def reported(cls: type, *, optional: bool = False) -> dict[str, Any]:
     return {
         field.name: (
             _from_json(hints[field.name], {}),
-            Field(default, description=field.metadata["description"]),
+            Field(default, alias=field.name.removesuffix("_"), description=field.metadata["description"]),
         )
         for field in dataclasses.fields(cls)
     }

@@ -1,6 +1,7 @@
 """The solvers' results, in the shapes of `app.schemas.answers`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
         "converged": fit.converged,
         "kkt": fit.kkt,
         "certificate": fit.method.certificate,
-        **(vars(fit.report) if fit.report else {}),
+        **(asdict(fit.report, dict_factory=_spelled) if fit.report else {}),
         "method": written(fit.method, "name"),
         "family": document["family"],
         "objective": fit.objective,
@@ -143,3 +144,8 @@ def _candidate(curve: Curve) -> Json:
         "mean": curve.mean[curve.best],
         "se": curve.se[curve.best],
     }
+
+
+def _spelled(fields: list[tuple[str, Any]]) -> Json:
+    """A report's fields, where `lambda_` stands for Python's keyword."""
+    return {name.removesuffix("_"): value for name, value in fields}

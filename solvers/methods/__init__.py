@@ -1,11 +1,14 @@
 """The methods. Each gives a lambda grid and a path, and gets fit, budget and cross-validation for it."""
 
+from solvers.methods.adaptive import AdaptiveLasso
+from solvers.methods.curved import Bridge, Mcp, Scad
 from solvers.methods.dantzig import Dantzig
 from solvers.methods.elastic_net import ElasticNet, Lasso, Ridge
 from solvers.methods.fused import FusedLasso
 from solvers.methods.grouped import Cap, GroupLasso
 from solvers.methods.lad import LadLasso
 from solvers.methods.ols import Ols
+from solvers.methods.relaxed import RelaxedLasso, Visa
 from solvers.path.method import Method
 
 _ALL: tuple[type[Method], ...] = (
@@ -18,6 +21,12 @@ _ALL: tuple[type[Method], ...] = (
     FusedLasso,
     Dantzig,
     LadLasso,
+    AdaptiveLasso,
+    RelaxedLasso,
+    Visa,
+    Bridge,
+    Scad,
+    Mcp,
 )
 
 METHODS = {method.name: method for method in _ALL}

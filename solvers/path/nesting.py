@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from solvers.kernels.parallel import parallel_map
-from solvers.path.folds import Random
+from solvers.path.folds import Forward, Given, Grouped, Random
 from solvers.path.method import Grid
 from solvers.path.metrics import Metric
+from solvers.path.sample import Sample
 from solvers.path.splits import Splits
 from solvers.path.validation import Curve, Validation, validate
 from solvers.types.errors import Refusal
@@ -74,11 +75,27 @@ def _on_new_folds(
 ) -> Inner | str:
     """Where the other folds are too few, or lie in the future, the training rows are cut afresh."""
     sample = splits.whole.sample.take(np.flatnonzero(splits.partition.training(fold)))
-    if sample.study.folds.kind == "given" and splits.partition.count == 2:  # One id is no way to cut them.
-        sample = replace(sample, study=replace(sample.study, folds=Random(2)))
     try:
-        inner = Splits.of(sample, splits.penalized)
+        inner = inner_splits(sample, splits.penalized)
         runs = [validate(inner, [c.method], Grid(c.path.lambdas), metric, tolerance) for c in curves]
     except Refusal as refusal:
         return f"Its training rows cannot be cross-validated. {refusal.message}"
     return Inner([run.best for run in runs], not any(run.unconverged.any() for run in runs))
+
+
+def inner_splits(sample: Sample, penalized: bool = True) -> Splits:
+    """The study's kind of folds on some of its rows: fewer of them, if these rows allow no more."""
+    while True:
+        folds = sample.study.folds
+        try:
+            return Splits.of(sample, penalized)
+        except Refusal as refusal:
+            if refusal.at[:1] != ("folds",):
+                raise
+            if isinstance(folds, Random | Grouped | Forward) and folds.count > 2:
+                folds = replace(folds, count=max(min(folds.count - 1, sample.n), 2))
+            elif isinstance(folds, Given):  # One id is no way to cut them.
+                folds = Random(2)
+            else:
+                raise
+        sample = replace(sample, study=replace(sample.study, folds=folds))

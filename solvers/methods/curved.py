@@ -1,0 +1,179 @@
+"""The bridge, SCAD and MCP. Where they are not convex, the solution is the one that the path leads to."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from solvers.engines import ending
+from solvers.engines.continuation import BLOCK, resting_point, solve_path
+from solvers.engines.dense_wide import solve_dense_wide
+from solvers.engines.loss import needs_screening
+from solvers.engines.ridge import RidgeSystem
+from solvers.kernels import curved
+from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
+from solvers.path.problem import Problem
+from solvers.path.study import Convention
+from solvers.penalties.base import Penalty
+from solvers.penalties.curved import CurvedPenalty
+from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.types.arrays import Floats
+from solvers.types.options import option
+from solvers.types.path import Path
+
+
+@dataclass(frozen=True)
+class Curved(PenaltyMethod):
+    """What the three share."""
+
+    shape: ClassVar[int]
+
+    @property
+    @abstractmethod
+    def bend(self) -> float:
+        """The power, or gamma."""
+
+    @property
+    def certificate(self) -> Literal["optimality", "stationarity"]:
+        return "stationarity"
+
+    def penalty(self, problem: Problem) -> Penalty:
+        return self.curve(problem)
+
+    def curve(self, problem: Problem) -> CurvedPenalty:
+        loss, exact = problem.loss, problem.sample.family.is_least_squares
+        weights, curvatures = problem.unit * problem.factors, loss.curvature * loss.spread**2
+        return CurvedPenalty(problem.unit, *problem.bounds, self.shape, self.bend, weights, curvatures, exact)
+
+    def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
+        """Local minima depend on the way there, so every request goes by way of the automatic grid."""
+        if start is not None:
+            return self.follow(problem, lambdas, tolerance, start)
+        grid = Grid().of(self, problem)
+        with np.errstate(divide="ignore"):
+            nearest = np.rint(np.log(lambdas / grid[0]) / np.log(grid[1] / grid[0]))
+        # One fit also goes a block further, so that it meets the same working sets as the whole path.
+        ahead = BLOCK * (len(lambdas) == 1 and needs_screening(problem.loss.size, problem.n))
+        places = np.arange(len(grid))
+        steps = np.sort(np.append(lambdas, grid[(places < nearest[-1] + ahead) & ~np.isin(places, nearest)]))
+        rough = max(tolerance, PATH_TOLERANCE) if len(lambdas) == 1 else tolerance
+        path = self.follow(problem, steps[::-1].copy(), rough, None)
+        path = path[len(steps) - 1 - np.searchsorted(steps, lambdas)].trimmed()
+        return self.follow(problem, lambdas, tolerance, path) if rough > tolerance and path.reach else path
+
+    def follow(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
+        """Solve at these lambdas, each from the last."""
+        return solve_path(problem.loss, self.penalty(problem), lambdas, tolerance, start)
+
+
+@dataclass(frozen=True)
+class Folded(Curved):
+    """A penalty that starts as the lasso's and levels off at `gamma * lambda`."""
+
+    gamma: float
+
+    @property
+    def bend(self) -> float:
+        return self.gamma
+
+    def follow(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
+        loss, penalty = problem.loss, self.curve(problem)
+        if not ending.can_separate(loss):
+            return solve_path(loss, penalty, lambdas, tolerance, start)
+        rest = start or resting_point(loss, penalty)[0]
+        tolerance = min(tolerance, ending.TOLERANCE)
+        return ending.until_separated(
+            loss,
+            problem.bounds,
+            lambdas,
+            lambda span, last: solve_path(
+                loss, penalty, lambdas[span], tolerance, last if span.start else start
+            ),
+            lambda point: penalty.flat(point.on(np.arange(loss.size))[0], point.lambdas[0]),
+            rest,
+        )
+
+    def objective(self, convention: Convention, least_squares: bool) -> str:
+        text = super().objective("mean", least_squares)
+        return text.replace("lambda v_j", "lambda v_j / (2 sum_i w_i)") if convention == "rss" else text
+
+    def penalty_text(self, convention: Convention, least_squares: bool) -> str:
+        return f"sum_j {self.name.upper()}(|b_j|; lambda v_j, gamma = {self.gamma:g})"
+
+
+@dataclass(frozen=True)
+class Scad(Folded):
+    """Fan and Li's smoothly clipped absolute deviation: selects, and leaves large coefficients unshrunk."""
+
+    name = "scad"
+    shape = curved.SCAD
+
+    gamma: float = option(3.7, description="Shrinkage ends at `gamma` times lambda.", gt=2, le=1e12)
+
+
+@dataclass(frozen=True)
+class Mcp(Folded):
+    """Zhang's minimax concave penalty: selects, and eases off from the start."""
+
+    name = "mcp"
+    shape = curved.MCP
+
+    gamma: float = option(3.0, description="Shrinkage ends at `gamma` times lambda.", gt=1, le=1e12)
+
+
+@dataclass(frozen=True)
+class Bridge(Curved):
+    """A power of each coefficient: sparse and not convex below 1, the lasso at 1, and never sparse above."""
+
+    name = "bridge"
+    shape = curved.POWER
+
+    q: float = option(description="The power.", gt=0)
+
+    @property
+    def bend(self) -> float:
+        return self.q
+
+    @property
+    def certificate(self) -> Literal["optimality", "stationarity"]:
+        return "stationarity" if self.q < 1 else "optimality"
+
+    def penalty(self, problem: Problem) -> Penalty:
+        return problem.elastic_net(1.0) if self.q == 1 else self.curve(problem)
+
+    @np.errstate(all="ignore")
+    def span(self, problem: Problem) -> tuple[float, float]:
+        """Over 1, no lambda gives zeros. The grid runs from where the strongest feature alone would keep
+        a hundredth of its coefficient, to where it would lose a ten-thousandth."""
+        if self.q <= 1:
+            return super().span(problem)
+        penalty = self.curve(problem)
+        pull = np.abs(resting_point(problem.loss, penalty)[1].pull[0])
+        used = (pull > 0) & ~penalty.free
+        if not used.any():
+            return 1.0, 1e-4
+        pull, weights, alone = pull[used], penalty.weights[used], pull[used] / penalty.curvatures[used]
+        j = int((pull * alone).argmax())
+        even = np.log(pull[j] / (self.q * weights[j])) - (self.q - 1) * np.log(alone[j])
+        top, bottom = (
+            even + (self.q - 1) * np.log(100),
+            even + np.log(1e-2 if problem.n < problem.p else 1e-4),
+        )
+        return float(np.exp(np.clip(top, -290, 300))), float(np.exp(np.clip(bottom, -300, 290)))
+
+    def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
+        loss = problem.loss
+        if self.q < 1:
+            return super().path(problem, lambdas, tolerance, start)
+        if self.q == 2:
+            l2 = 2 * problem.unit * problem.factors
+            square = ElasticNetPenalty(problem.unit, *problem.bounds, 0 * l2, l2)
+            return RidgeSystem(loss, square).path(lambdas, tolerance, start)
+        if self.q > 1 and needs_screening(loss.size, loss.n):
+            top = self.span(problem)[0]
+            return solve_dense_wide(loss, self.curve(problem), lambdas, tolerance, top, start)
+        return self.follow(problem, lambdas, tolerance, start)
+
+    def penalty_text(self, convention: Convention, least_squares: bool) -> str:
+        return f"lambda sum_j v_j |b_j|^{self.q:g}"
