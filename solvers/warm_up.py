@@ -8,8 +8,7 @@ from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
 from solvers.inference.bayes.posterior import posterior
-from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso
-from solvers.methods import Lasso, Mcp, Visa
+from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso, Mcp, Visa
 from solvers.path.folds import Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
@@ -30,9 +29,9 @@ def warm_up() -> None:
     for family in (Gaussian(), Poisson()):
         study = Study(table, features, np.arange(1.0, 13.0), family=family, folds=Random(2))
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)
+        for remedy in (Mcp(), Visa()):
+            trace(study, remedy, Grid(count=2, min_ratio=0.9))
     cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
-        for method in (Mcp(), Visa()):
-            trace(study, method, Grid(count=2, min_ratio=0.9))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))
