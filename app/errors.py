@@ -1,7 +1,10 @@
 """Every failure leaves as RFC 9457 `application/problem+json`."""
 
+import errno
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 import orjson
 from fastapi import FastAPI, Request, Response
@@ -12,6 +15,8 @@ from starlette.requests import ClientDisconnect
 from solvers.types.errors import Refusal, TooLarge
 
 MEDIA_TYPE = "application/problem+json"
+
+_log = logging.getLogger("shrinkd")
 
 
 class NotFound(Refusal):
@@ -26,49 +31,78 @@ class Refusals(Refusal):
         self.each = each
 
 
+class Halt(Exception):
+    """The service will not go on with a request. Unlike a `Refusal`, no solver catches it."""
+
+    def __init__(self, status: int, message: str, *at: str | int) -> None:
+        super().__init__(status, message, *at)
+        self.status, self.fault = status, Refusal(message, *at)
+
+
+class Busy(Halt):
+    """The same request may well succeed later."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(503, message)
+
+
 def pointer(at: Iterable[str | int]) -> str:
     """An RFC 6901 JSON pointer."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in at)
 
 
-def problem(status: int, faults: Sequence[Refusal], headers: Mapping[str, str] | None = None) -> Response:
-    body = {
+def problem_of(error: Exception) -> dict[str, Any]:
+    status, faults = _explained(error)
+    return {
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": " ".join(fault.message for fault in faults),
         "errors": [{"pointer": pointer(fault.at), "message": fault.message} for fault in faults],
     }
-    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 
-def status_of(refusal: Refusal) -> int:
-    if isinstance(refusal, TooLarge):
-        return 413
-    return 404 if isinstance(refusal, NotFound) and not refusal.at else 422
+def response_to(error: Exception) -> Response:
+    problem = problem_of(error)
+    headers: Mapping[str, str] | None = {
+        401: {"WWW-Authenticate": "Bearer"},
+        503: {"Retry-After": "1"},
+    }.get(problem["status"], getattr(error, "headers", None))
+    return Response(orjson.dumps(problem), problem["status"], headers, MEDIA_TYPE)
+
+
+def _explained(error: Exception) -> tuple[int, Sequence[Refusal]]:
+    match error:
+        case Refusals():
+            return 422, error.each
+        case TooLarge():
+            return 413, [error]
+        case Refusal():
+            return 404 if isinstance(error, NotFound) and not error.at else 422, [error]
+        case Halt():
+            return error.status, [error.fault]
+        case HTTPException():
+            return error.status_code, [Refusal(error.detail)]
+        case RequestValidationError():
+            return 422, [Refusal(f"'{each['loc'][-1]}': {each['msg']}.") for each in error.errors()]
+        case ClientDisconnect():
+            return 400, [Refusal("The connection closed before the answer was ready.")]
+        case MemoryError():
+            message = (
+                "The request needs more memory than the service has. Use fewer rows, features or lambdas."
+            )
+            return 413, [Refusal(message)]
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            _log.error("The store's disk is full.")
+            message = "The store's disk is full, so nothing was stored. Delete datasets, models or jobs."
+            return 507, [Refusal(message)]
+    _log.error("A fault.", exc_info=error)
+    return 500, [Refusal("The service has a fault. Its log holds the cause.")]
 
 
 def answer_with_problems(app: FastAPI) -> None:
-    @app.exception_handler(Refusal)
-    async def refused(_: Request, error: Refusal) -> Response:
-        return problem(status_of(error), error.each if isinstance(error, Refusals) else [error])
+    async def answer(_: Request, error: Exception) -> Response:
+        return response_to(error)
 
-    @app.exception_handler(HTTPException)
-    async def not_served(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, [Refusal(error.detail)], error.headers)
-
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
-        return problem(422, [Refusal(f"'{each['loc'][-1]}': {each['msg']}.") for each in error.errors()])
-
-    @app.exception_handler(ClientDisconnect)
-    async def cut_short(_: Request, error: ClientDisconnect) -> Response:
-        return problem(400, [Refusal("The connection closed before the body was complete.")])
-
-    @app.exception_handler(MemoryError)
-    async def out_of_memory(_: Request, error: MemoryError) -> Response:
-        message = "The request needs more memory than the service has. Use fewer rows, features or lambdas."
-        return problem(413, [Refusal(message)])
-
-    @app.exception_handler(Exception)
-    async def broken(_: Request, error: Exception) -> Response:
-        return problem(500, [Refusal("The service has a fault. Its log holds the cause.")])
+    expected = (Refusal, Halt, HTTPException, RequestValidationError, ClientDisconnect, MemoryError, OSError)
+    for kind in (*expected, Exception):
+        app.add_exception_handler(kind, answer)

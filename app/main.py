@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from time import monotonic
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -12,14 +13,17 @@ from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.errors import answer_with_problems
-from app.routes import computing, datasets, health, models
+from app.routes import computing, datasets, health, jobs, models
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context
 from app.settings import Settings
 from app.storage.converter import Converter
 from app.storage.datasets import Datasets
+from app.storage.jobs import Job, Jobs
 from app.storage.models import Models
 from app.storage.store import Store
+from app.work.pool import Pool
+from app.work.runner import Runner
 from solvers.warm_up import warm_up
 
 DESCRIPTION = """
@@ -49,12 +53,20 @@ def prepare() -> None:
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     # The solvers split work over the cores themselves, and BLAS's own threads would fight theirs.
     threadpool_limits(1, "blas")
-    with (
-        Converter() as app.state.converter,
-        ThreadPoolExecutor(app.state.settings.workers, "request") as app.state.pool,
-    ):
-        app.state.warming = app.state.pool.submit(prepare)
-        yield
+    state = app.state
+
+    def perform(job: Job, body: bytes) -> bytes:
+        return computing.BY_NAME[job.operation].run(body, state.context)
+
+    state.pool, state.runner = Pool(state.settings), Runner(state.jobs, state.settings, perform)
+    with Converter() as state.converter, ThreadPoolExecutor(1, "warm-up") as warmer:
+        state.warming = warmer.submit(prepare)
+        state.runner.start()
+        try:
+            yield
+        finally:
+            state.runner.close(monotonic() + state.settings.drain_seconds)
+            state.pool.close()
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -71,7 +83,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     store = Store(app.state.settings.store)
     app.state.datasets = Datasets(store)
     app.state.context = Context(app.state.datasets, Models(store))
-    for router in (computing.router, models.router, datasets.router):
+    app.state.jobs = Jobs(store, app.state.settings.job_keep_seconds)
+    for router in (computing.router, models.router, datasets.router, jobs.router):
         app.include_router(router, responses=PROBLEMS)
     app.include_router(health.router)
     answer_with_problems(app)

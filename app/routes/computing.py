@@ -50,6 +50,8 @@ OPERATIONS: list[Operation[Any]] = [
     Operation("predict", "Models", "Predict with a model", PredictRequest, run_predict, PredictAnswer),
 ]
 
+BY_NAME = {operation.name: operation for operation in OPERATIONS}
+
 router = APIRouter()
 for operation in OPERATIONS:
     operation.add_to(router)

@@ -1,6 +1,5 @@
 """Upload a file once, and use it by its id."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +8,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
+from app.routes.working import in_pool
 from app.schemas.datasets import Dataset, DatasetList
 from app.services import datasets as service
 from app.tables.files.options import ReadOptions
+from app.work.pool import RequestTask
 from solvers.types.errors import Refusal, TooLarge, quoted
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
@@ -73,7 +74,8 @@ async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query
 
     async with contextmanager_in_threadpool(state.datasets.store.scratch()) as folder:
         await _receive(request, folder / "body", limit)
-        return await asyncio.wrap_future(state.pool.submit(store, folder / "body"))
+        size = (folder / "body").stat().st_size
+        return await in_pool(request, RequestTask(state.pool), lambda: store(folder / "body"), size)
 
 
 @router.get("", response_model=DatasetList, summary="List the datasets")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Request, Response
 
 from app.routes.examples import examples_of
 from app.routes.openapi import content
-from app.routes.operation import in_worker
+from app.routes.working import with_body
 from app.schemas.encoding import to_json
 from app.schemas.model import ModelDocument, SavedAnswer
 from app.services.models import save_model
@@ -35,7 +35,8 @@ ModelId = Annotated[
 )
 async def add_model(request: Request) -> Response:
     """Stores a model document that was fitted earlier or elsewhere, as `save` would have."""
-    return await in_worker(request, lambda body, context: to_json(save_model(body, context)), 201)
+    answer = await with_body(request, lambda body: to_json(save_model(body, request.app.state.context)))
+    return Response(answer, 201, media_type="application/json")
 
 
 @router.get(

@@ -1,6 +1,5 @@
 """One way to declare a route that takes a JSON request and computes an answer."""
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,23 +7,16 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import APIRouter, Request, Response
 
+from app.routes import jobs
 from app.routes.examples import examples_of
 from app.routes.openapi import content
+from app.routes.working import with_body
 from app.schemas.base import Schema
 from app.schemas.encoding import to_json
 from app.schemas.parsing import Body, parse
 from app.services.context import Context
 
 S = TypeVar("S", bound=Schema)
-
-
-async def in_worker(request: Request, work: Callable[[Body, Context], bytes], status: int = 200) -> Response:
-    """Parsing, solving and writing all happen in the bounded pool, so the event loop stays free."""
-    state, body = request.app.state, bytearray()
-    async for chunk in request.stream():  # `request.body()` would hold a large body twice.
-        body += chunk
-    answer = await asyncio.get_running_loop().run_in_executor(state.pool, work, body, state.context)
-    return Response(answer, status, media_type="application/json")
 
 
 @dataclass(frozen=True)
@@ -44,9 +36,15 @@ class Operation(Generic[S]):
     def run(self, body: Body, context: Context) -> bytes:
         return to_json(self.service(parse(body, self.request), context))
 
+    def respond(self, request: Request, body: Body) -> Response:
+        if jobs.wants_job(request):
+            parse(body, self.request)  # What is wrong with the options is said at once.
+            return jobs.accept(request, self.name, body)
+        return Response(self.run(body, request.app.state.context), media_type="application/json")
+
     def add_to(self, router: APIRouter) -> None:
         async def endpoint(request: Request) -> Response:
-            return await in_worker(request, self.run)
+            return await with_body(request, lambda body: self.respond(request, body))
 
         body = content(self.request, examples=examples_of(self.name))
         router.post(
@@ -55,6 +53,9 @@ class Operation(Generic[S]):
             summary=self.summary,
             tags=[self.tag],
             description=inspect.getdoc(self.service),
-            responses={200: {"description": "The answer.", "content": content(self.answer)}},
-            openapi_extra={"requestBody": {"required": True, "content": body}},
+            responses={
+                200: {"description": "The answer.", "content": content(self.answer)},
+                202: jobs.ACCEPTED,
+            },
+            openapi_extra={"requestBody": {"required": True, "content": body}, "parameters": jobs.HEADERS},
         )(endpoint)

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -41,20 +41,31 @@ class Store:
         names = (path.rstrip("/").rpartition("/")[2] for path in paths)
         return sorted(name for name in names if _PART.fullmatch(name))
 
-    def write(self, content: bytes, *key: str) -> None:
+    def write(self, content: bytes | bytearray, *key: str) -> None:
         with self.scratch() as folder:
             (folder / "content").write_bytes(content)
             self.move_in(folder / "content", *key)
 
+    def create(self, content: bytes, *key: str) -> bool:
+        """Writes the file unless it exists. Of any number of processes that try, one succeeds."""
+        try:
+            if self._is_local:
+                with self.scratch() as folder:
+                    (folder / "content").write_bytes(content)
+                    _publish(folder / "content", Path(self._path(key)), os.link)
+            else:
+                self._fs.pipe_file(self._path(key), content, mode="create")
+        except FileExistsError:
+            return False
+        return True
+
     def move_in(self, file: Path, *key: str) -> None:
         """Stores a file from a scratch folder."""
         path = self._path(key)
-        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         if self._is_local:
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
-            os.replace(file, path)
+            _publish(file, Path(path), os.replace)
         else:
+            self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
             self._fs.put_file(str(file), path)  # An object store shows an object only once it is whole.
 
     def delete(self, *key: str) -> None:
@@ -95,3 +106,20 @@ class Store:
         if not key or not all(map(_PART.fullmatch, key)):
             raise FileNotFoundError("Not a key")
         return "/".join([self._root.rstrip("/"), *key])
+
+
+def _publish(file: Path, target: Path, name: Callable[[Path, Path], None]) -> None:
+    """The content reaches the disk before its name does, and both before this returns."""
+    _flush(file)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    name(file, target)
+    if os.name == "posix":
+        _flush(target.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

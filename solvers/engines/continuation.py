@@ -15,6 +15,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Mask
 from solvers.types.path import Path, join
+from solvers.types.watch import Tally
 
 BLOCK = 8  # lambdas checked together
 SPACING = 3  # lambdas between those that the next block is extrapolated from
@@ -116,7 +117,9 @@ def _solve_in_blocks(
     done, slope, margin = 0, np.zeros(loss.size), MARGIN
     required = always = penalty.free
     allowed = aims / loss.yardstick(penalty, lambdas)
+    tally = Tally(len(lambdas))
     while done < len(lambdas):
+        tally.reach(done)
         ahead = lambdas[done : done + BLOCK]
         block = slice(done, done + int((ahead >= BLOCK_RATIO * ahead[0]).sum()))
         end = lambdas[block.stop - 1]

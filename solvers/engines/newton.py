@@ -15,6 +15,7 @@ from solvers.engines.quadratic import Quadratic
 from solvers.kernels import secant
 from solvers.penalties.base import LocalSolver, Penalty
 from solvers.types.arrays import Floats
+from solvers.types.watch import Tally, checkpoint
 
 WINDOW = 8
 STRIDE = 2  # lambdas between those that a goal is extrapolated from
@@ -60,7 +61,11 @@ class Newton:
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
         state, most_passes = self.state, MOST_PASSES
+        tally = Tally(len(self.lambdas)) if len(self.lambdas) > 2 * secant.SLOTS else None  # a whole path
         while not state.finished[head := int(state.finished.argmin())]:
+            checkpoint()
+            if tally:
+                tally.reach(head)
             struggling = state.passes[head] > 3 * PATIENCE
             self._admit(min(head + (1 if struggling else self.window), len(self.lambdas)))
             live = slice(head, head + 1 if struggling else self.started)

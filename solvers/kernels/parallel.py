@@ -1,6 +1,6 @@
 """Spare cores, shared by all requests. BLAS stays on one thread; work is split here instead."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import pairwise
@@ -8,6 +8,7 @@ from threading import Lock
 from typing import TypeVar
 
 from solvers.kernels.quota import cores
+from solvers.types.watch import checkpoint
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,16 +45,21 @@ _spare = _Spare(CORES - 1)
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
     """`function` of each item, in order. The caller works too, so nesting cannot deadlock."""
+
+    def call(item: T) -> R:
+        checkpoint()
+        return function(item)
+
     borrowed = _spare.borrow(len(items) - 1) if work >= WORTH_A_THREAD else 0
     if not borrowed:
-        return [function(item) for item in items]
+        return [call(item) for item in items]
     waiting = list(reversed(range(len(items))))
     results: dict[int, R] = {}
 
     def drain() -> None:
         try:
             while (index := _take(waiting)) is not None:
-                results[index] = function(items[index])
+                results[index] = call(items[index])
         finally:
             waiting.clear()  # After a failure, the other threads start nothing new.
             _spare.add(1)  # Whoever runs out of items lends its core to those still working.
@@ -82,5 +88,13 @@ def shares(count: int, work: float) -> list[slice]:
     return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
 
 
+class _Chunks(list[slice]):
+    def __iter__(self) -> Iterator[slice]:
+        for chunk in super().__iter__():
+            checkpoint()
+            yield chunk
+
+
 def chunks(span: slice, size: int) -> list[slice]:
-    return [slice(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size)]
+    """The span in pieces. A loop over them has a checkpoint before each."""
+    return _Chunks(slice(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size))

@@ -14,6 +14,7 @@ from solvers.path.splits import Splits
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path, join
+from solvers.types.watch import Tally
 
 Rule = Literal["1se", "min"]
 
@@ -128,9 +129,11 @@ class _Run:
             slow += [progress] * (scores is None)
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
         work = self.splits.work(len(pending[0].ahead))
-        parallel_map(
-            lambda fold: self._solve(fold, pending if fold == WHOLE else slow), [WHOLE, *folds], work
-        )
+
+        def solve(fold: int) -> None:
+            self._solve(fold, pending if fold == WHOLE else slow)
+
+        parallel_map(Tally(1 + len(folds)).counting(solve), [WHOLE, *folds], work)
         if self.count - len(self.failures) < 2:
             first = min(self.failures)
             raise Refusal(

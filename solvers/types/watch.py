@@ -1,0 +1,78 @@
+"""How a caller follows a long computation, holds it to limits and stops it.
+
+The watch is a context variable, so it reaches the threads of `parallel_map`. With none, all is allowed.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_TAKEN = 0.9  # of the progress that is left, by each loop: how many more will follow is not known
+
+
+class Watch:
+    """Its methods stop the computation by raising. That is never a `Refusal`, which a fold may absorb."""
+
+    progress = 0.0
+
+    def check(self) -> None:
+        """Called often, from any thread. It may block, to let other work go first."""
+
+
+@dataclass
+class _Share:
+    """The part of the whole progress that the running step has yet to account for."""
+
+    watch: Watch
+    left: float
+
+
+_current: ContextVar[_Share] = ContextVar("watch", default=_Share(Watch(), 0.0))  # noqa: B039
+
+
+@contextmanager
+def watched(watch: Watch) -> Iterator[None]:
+    token = _current.set(_Share(watch, 1.0))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def checkpoint() -> None:
+    """Call this in every loop that can run for more than a moment."""
+    _current.get().watch.check()
+
+
+class Tally:
+    """The progress of a loop of `count` like steps."""
+
+    def __init__(self, count: int) -> None:
+        share = _current.get()
+        self._watch, self._each, self._done = share.watch, _TAKEN * share.left / max(count, 1), 0
+        share.left *= 1 - _TAKEN
+
+    def reach(self, done: int) -> None:
+        """A checkpoint, at which so many steps are done."""
+        self._watch.check()
+        self._watch.progress += (done - self._done) * self._each
+        self._done = done
+
+    def counting(self, step: Callable[[T], R]) -> Callable[[T], R]:
+        """`step`, with each call counted as one, and the loops inside it as its parts."""
+
+        def counted(item: T) -> R:
+            share = _Share(self._watch, self._each)
+            token = _current.set(share)
+            try:
+                return step(item)
+            finally:
+                _current.reset(token)
+                self._watch.progress += share.left
+
+        return counted
