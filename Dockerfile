@@ -1,23 +1,26 @@
 ARG BASE=python:3.13-slim
-FROM ${BASE}
 
-ENV PATH=/opt/shrinkd/bin:$PATH \
-    NUMBA_CACHE_DIR=/var/cache/shrinkd \
-    SHRINKD_STORE=/var/lib/shrinkd
-
-COPY requirements.lock /src/
-RUN python3 -m venv /opt/shrinkd && pip install --no-cache-dir -r /src/requirements.lock
-
+FROM ${BASE} AS build
+ENV PATH=/opt/shrinkd/bin:$PATH
+COPY requirements-deploy.lock /src/
+RUN python3 -m venv /opt/shrinkd && pip install --no-cache-dir -r /src/requirements-deploy.lock
 COPY . /src/
 RUN pip install --no-cache-dir --no-deps /src \
-    && useradd --system --uid 10001 shrinkd \
-    && install -d -o shrinkd "$NUMBA_CACHE_DIR" "$SHRINKD_STORE"
+    && install /src/scripts/with-kernels /opt/shrinkd/bin/ \
+    && with-kernels --compile
 
+FROM ${BASE}
+RUN useradd --uid 10001 --home-dir /tmp --no-create-home shrinkd && install -d -o shrinkd /var/lib/shrinkd
+COPY --from=build /opt/shrinkd /opt/shrinkd
+ENV PATH=/opt/shrinkd/bin:$PATH \
+    NUMBA_CACHE_DIR=/tmp/kernels \
+    SHRINKD_CACHE=/tmp/datasets \
+    SHRINKD_STORE=/var/lib/shrinkd
 USER 10001
-# Compiling the kernels now spares every container from doing it at start-up.
-RUN shrinkd --compile
-
-VOLUME /var/lib/shrinkd
+# Nothing else is written to, so the root may be read-only.
+VOLUME /tmp /var/lib/shrinkd
 EXPOSE 8000
-HEALTHCHECK CMD ["python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
+HEALTHCHECK --interval=10s --start-period=120s CMD ["python", "-c", \
+    "import urllib.request as web; web.build_opener(web.ProxyHandler({})).open('http://127.0.0.1:8000/readyz')"]
+ENTRYPOINT ["with-kernels"]
 CMD ["shrinkd", "--host", "0.0.0.0"]
