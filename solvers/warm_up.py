@@ -9,6 +9,7 @@ from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
 from solvers.inference.bayes.posterior import posterior
 from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso, Mcp, Visa
+from solvers.methods.tree import Tree
 from solvers.path.folds import Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
@@ -32,6 +33,7 @@ def warm_up() -> None:
         for remedy in (Mcp(), Visa()):
             trace(study, remedy, Grid(count=2, min_ratio=0.9))
     cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
+    cross_validate(study, [Tree(1)], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))

@@ -8,6 +8,7 @@ from pydantic import Field, Strict
 from app.schemas.data import Data
 from app.schemas.parsing import undecoded
 from app.schemas.variants import candidates_of, one_of
+from solvers.design.regions import Regions
 from solvers.design.terms import ENCODERS, TERMS, Encoder, Term
 from solvers.families import FAMILIES, Family
 from solvers.methods import METHODS
@@ -33,7 +34,7 @@ else:
     CandidatesField = candidates_of(METHODS, "name", "method")
     FamilyField = one_of(FAMILIES, "name", "family")
     TermField = one_of(TERMS, "basis", "term", by_name=False)
-    EncoderField = one_of(ENCODERS, "basis", "encoder", by_name=False)
+    EncoderField = one_of(ENCODERS | {Regions.basis: Regions}, "basis", "encoder", by_name=False)
     FoldsField = one_of(FOLDS, "kind", "folds", by_count=Random)
     DataField = undecoded(Data)
     PerRowField = undecoded(str | list[float | None] | None)

@@ -29,7 +29,7 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
     answer = {
         "warnings": fit.notices,
         "lambda": fit.lambda_,
-        "selected": list(map(names.__getitem__, fit.selected.tolist())),
+        "selected": list(map(fit.names.__getitem__, fit.selected.tolist())),
         "intercept": document["intercept"],
         "coefficients": document["coefficients"],
         "standardized_coefficients": by_name(names, fit.standardized, keys),

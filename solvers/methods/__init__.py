@@ -9,6 +9,7 @@ from solvers.methods.grouped import Cap, GroupLasso
 from solvers.methods.lad import LadLasso
 from solvers.methods.ols import Ols
 from solvers.methods.relaxed import RelaxedLasso, Visa
+from solvers.methods.tree import Tree
 from solvers.path.method import Method
 
 _ALL: tuple[type[Method], ...] = (
@@ -27,6 +28,7 @@ _ALL: tuple[type[Method], ...] = (
     Bridge,
     Scad,
     Mcp,
+    Tree,
 )
 
 METHODS = {method.name: method for method in _ALL}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.encoding import Encoding, learn_encoding
+from solvers.design.inputs import Inputs, SortedInputs
 from solvers.design.matrix import Design
 from solvers.design.moments import typical_values
-from solvers.design.terms import Term
+from solvers.design.terms import Columns, Term
 from solvers.path.sample import Sample
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
@@ -73,6 +74,12 @@ class Layout:
     @lazy
     def shift(self) -> Floats:
         return typical_values(self.with_response)
+
+    @lazy
+    def sorted_inputs(self) -> SortedInputs:
+        """What trees grow on. Folds share it, and so the sorting."""
+        columns = Columns(self.sample.table, self.encoding.fills)
+        return SortedInputs.of(Inputs.of(self.encoding.features), columns)
 
     def shifted(self, shift: Floats) -> Design:
         return self.with_response.standardized(shift, np.ones(len(shift)))

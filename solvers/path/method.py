@@ -25,6 +25,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     penalized: ClassVar[bool] = True
+    linear: ClassVar[bool] = True  # If not, its paths have a `shape` and no coefficients.
     # A dataclass of what a fit's answer adds for this method, with fields declared as options are.
     report_type: ClassVar[type | None] = None
 

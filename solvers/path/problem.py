@@ -196,10 +196,15 @@ class Problem:
 
     def predict(self, path: Path, rows: Ints) -> Floats:
         """The `(L, K, len(rows))` linear predictors of these sorted rows."""
-        columns = np.unique(path.support % max(self.p, 1))
-        b = path.on(self.loss.indices(columns)).reshape(len(path) * self.predictors, len(columns))
-        eta = self.design.select(columns).take(rows).times(b).reshape(len(path), self.predictors, len(rows))
-        eta += path.intercepts[:, :, None]
+        if path.shape:
+            eta = path.shape.predict(path.lambdas, rows)
+        else:
+            columns = np.unique(path.support % max(self.p, 1))
+            b = path.on(self.loss.indices(columns)).reshape(len(path) * self.predictors, len(columns))
+            eta = (
+                self.design.select(columns).take(rows).times(b).reshape(len(path), self.predictors, len(rows))
+            )
+            eta += path.intercepts[:, :, None]
         return eta if self.sample.offset is None else eta + self.sample.offset[rows]
 
     def in_data_units(self, path: Path) -> tuple[Floats, Floats]:

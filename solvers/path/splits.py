@@ -107,7 +107,7 @@ class Splits:
 
     def _squared_errors(self, fold: int, problem: Problem, path: Path) -> Floats | None:
         """From the fold's sums of products, unless the fit is so close that they would cancel."""
-        if self.sums is None:
+        if self.sums is None or path.shape:
             return None
         shift, sums, residual = problem.layout.shift, self.sums[fold], np.zeros((len(path), problem.p + 2))
         residual[:, path.support], residual[:, -2] = path.values * problem.factor[path.support], -1

@@ -28,13 +28,18 @@ SELECTION_IGNORED = Notice(
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`standardized` is `(K, p)`, like the model's coefficients; `quality` holds one value each."""
+    """`standardized` is `(K, p)`, like the model's coefficients; `quality` holds one value each.
+
+    `selected` are the columns in use, among the design's `names`, which for a tree are not the model's.
+    """
 
     method: Method
     lambda_: float
     objective: str
     model: Model
     standardized: Floats
+    names: list[str]
+    selected: Ints
     quality: Quality
     counts: RowCounts
     kkt: float
@@ -43,10 +48,6 @@ class Fit:
     summary: Summary | None = None
     refit: "Fit | None" = None
     report: object | None = None
-
-    @property
-    def selected(self) -> Ints:
-        return np.flatnonzero(self.standardized.any(axis=0))
 
 
 def fit(
@@ -99,7 +100,7 @@ def fit_at(
     *,
     refit: bool = False,
 ) -> Fit:
-    if (lambda_ == 0 or not problem.factors.any()) and not method.least_lambda(problem):
+    if method.linear and (lambda_ == 0 or not problem.factors.any()) and not method.least_lambda(problem):
         result = _unpenalized(problem, method, np.arange(problem.p), tolerance)
         result = replace(result, method=method, lambda_=lambda_)
         return replace(result, refit=result) if refit else result
@@ -153,15 +154,23 @@ def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
 
 def _fit_of(problem: Problem, method: Method, point: Path, df: Floats, tolerance: float) -> Fit:
     sample = problem.sample
-    intercepts, values = problem.in_data_units(point)
-    coefficients, standardized = np.zeros((2, problem.predictors, problem.p))
-    coefficients.flat[point.support], standardized.flat[point.support] = values[0], point.values[0] + 0.0
+    encoding = _encoding_for_scoring(problem)
+    if point.shape:
+        features, coefficients = point.shape.linearized(point.lambdas[0])
+        encoding, standardized = Encoding(features, encoding.fills), coefficients
+        intercepts = np.zeros_like(point.intercepts)
+    else:
+        intercepts, values = problem.in_data_units(point)
+        coefficients, standardized = np.zeros((2, problem.predictors, problem.p))
+        coefficients.flat[point.support], standardized.flat[point.support] = values[0], point.values[0] + 0.0
     return Fit(
         method,
         float(point.lambdas[0]),
         method.objective(sample.study.convention, sample.family.is_least_squares),
-        Model(sample.family, sample.classes, _encoding_for_scoring(problem), intercepts[0], coefficients),
+        Model(sample.family, sample.classes, encoding, intercepts[0], coefficients),
         standardized,
+        problem.names,
+        np.unique(point.trimmed().support % max(problem.p, 1)),
         Quality.of(problem, point, df, method.own_loss),
         sample.counts,
         float(point.kkt[0]),

@@ -55,9 +55,12 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     else:
         path, ended = existing(method.path(problem, lambdas, tolerance))
         notices += ended + method.notices(problem, path[-1:])
-        if path.lambdas[-1] == 0:
+        if path.lambdas[-1] == 0 and method.linear:
             refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), path[-1:])
     path = path.trimmed()
+    quality = Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss)
+    if not method.linear:
+        path = replace(path, support=path.support[:0], values=path.values[:, :0])
     columns = np.unique(path.support % max(problem.p, 1))
     intercepts, values = problem.in_data_units(path)
     by_column = replace(path, values=values).on(problem.loss.indices(columns))
@@ -73,7 +76,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         np.ascontiguousarray(intercepts.T),
         np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
         np.linalg.norm(path.values, method.ratio_norm, axis=1) / unshrunk_norm(problem, method, path[-1:]),
-        Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss),
+        quality,
         sample.counts,
         path.kkt,
         not missed and (grid.lambdas is None or len(path) == len(lambdas)),
@@ -88,7 +91,9 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path) -> float:
     prediction. The path tends to the constant that makes the norm least, so that is the one used.
     """
     loss, norm, columns = problem.loss, method.ratio_norm, identified(problem, np.arange(problem.p))
-    if needs_screening(len(columns) * problem.predictors, problem.n * problem.predictors):
+    if not method.linear or needs_screening(
+        len(columns) * problem.predictors, problem.n * problem.predictors
+    ):
         return np.nan
     start = _without_first_levels(problem, near, columns)
     try:

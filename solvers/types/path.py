@@ -2,10 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from solvers.types.arrays import Floats, Ints
+
+
+class Shape(Protocol):
+    """Solutions that are not linear in the design, as a tree's are not."""
+
+    def predict(self, lambdas: Floats, rows: Ints) -> Floats:
+        """The `(L, K, len(rows))` linear predictors of these rows, before any offset."""
+
+    def linearized(self, lambda_: float) -> tuple[list, Floats]:
+        """Encoders of its own in which one solution is linear, and its `(K, columns)` coefficients."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +26,8 @@ class Path:
     With `p` columns, the coefficient of column `j` in linear predictor `k` has index `k * p + j`;
     only multinomial has more than one predictor. `values` holds the coefficients listed in the
     sorted `support`, and all others are zero. `deviance` is the weighted mean over training rows.
+
+    With a `shape`, that makes the predictions, and `values` only say how much each column is used.
     """
 
     lambdas: Floats
@@ -23,13 +36,14 @@ class Path:
     values: Floats
     kkt: Floats
     deviance: Floats
+    shape: Shape | None = None
 
     def __len__(self) -> int:
         return len(self.lambdas)
 
     def __getitem__(self, at: Ints | list[int] | slice) -> "Path":
         rows = (self.values[at], self.kkt[at], self.deviance[at])
-        return Path(self.lambdas[at], self.intercepts[at], self.support, *rows)
+        return Path(self.lambdas[at], self.intercepts[at], self.support, *rows, self.shape)
 
     @property
     def reach(self) -> int:
@@ -71,4 +85,5 @@ def join(paths: Sequence[Path]) -> Path:
         np.concatenate([part.on(support) for part in parts]),
         np.concatenate([part.kkt for part in parts]),
         np.concatenate([part.deviance for part in parts]),
+        parts[-1].shape,
     )

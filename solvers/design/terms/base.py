@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -130,6 +130,28 @@ class Basis(OfColumn, Encoder):
     def outside(self, columns: Columns) -> dict[str, Mask]:
         x = columns.numeric(self.column)
         return {self.column: (x < self.range[0]) | (x > self.range[1])}
+
+
+@dataclass(frozen=True)
+class Compound(Encoder):
+    """An encoder that is built on other features. A bare name is a numeric column."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[str | Encoder, ...]: ...
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        names = ((part,) if isinstance(part, str) else part.sources for part in self.parts)
+        return tuple(dict.fromkeys(chain.from_iterable(names)))
+
+    def unseen(self, columns: Columns) -> dict[str, Mask]:
+        encoders = (part for part in self.parts if not isinstance(part, str))
+        return {name: rows for part in encoders for name, rows in part.unseen(columns).items()}
+
+    def outside(self, columns: Columns) -> dict[str, Mask]:
+        encoders = (part for part in self.parts if not isinstance(part, str))
+        return {name: rows for part in encoders for name, rows in part.outside(columns).items()}
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from math import prod
 
 import numpy as np
 
-from solvers.design.terms.base import Coding, Columns, Encoder, Feature, Indicators, Term
+from solvers.design.terms.base import Coding, Columns, Compound, Encoder, Feature, Indicators, Term
 from solvers.design.terms.categories import Categorical, Category, Intervals, Levels, Steps
 from solvers.design.terms.polynomials import FractionalPolynomial, Orthogonal, Polynomial, Powers
 from solvers.design.terms.splines import BSplines, NaturalSpline, NaturalSplines, Spline
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal, TooLarge, quoted
 from solvers.types.lazy import lazy
 from solvers.types.options import option
@@ -24,7 +24,7 @@ LearnedFactor = str | Levels | Orthogonal | Intervals | BSplines | NaturalSpline
 
 
 @dataclass(frozen=True)
-class Product(Encoder):
+class Product(Compound):
     """An interaction: every product of one column of each factor. A bare name is a numeric column."""
 
     basis = "interaction"
@@ -53,8 +53,8 @@ class Product(Encoder):
         return ":".join(self.parents)
 
     @property
-    def sources(self) -> tuple[str, ...]:
-        return self.parents
+    def parts(self) -> tuple[str | Encoder, ...]:
+        return self.factors
 
     @lazy
     def categories(self) -> list[Category]:
@@ -100,13 +100,6 @@ class Product(Encoder):
         order = np.argsort(keys)
         found = np.append(order, -1)[np.searchsorted(keys[order], rows)]
         return Indicators(np.where(np.append(keys, -1)[found] == rows, found, -1), values)
-
-    def unseen(self, columns: Columns) -> dict[str, Mask]:
-        return {name: rows for factor in self.categories for name, rows in factor.unseen(columns).items()}
-
-    def outside(self, columns: Columns) -> dict[str, Mask]:
-        encoders = (factor for factor in self.factors if not isinstance(factor, str))
-        return {name: rows for factor in encoders for name, rows in factor.outside(columns).items()}
 
 
 @dataclass(frozen=True)
