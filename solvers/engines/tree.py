@@ -46,8 +46,9 @@ class Target:
         shares = family.name in ("binomial", "multinomial")
         if power is None or not (shares or family.link_name == ("log" if power else "identity")):
             raise Refusal(
-                "A tree predicts each region's mean. It takes the gaussian, binomial, multinomial, poisson, "
-                "gamma, tweedie and inverse_gaussian families, each with its default link.",
+                f"A tree does not take the {family.name} family with the {family.link_name} link. It takes "
+                "binomial and, each with its default link, gaussian, multinomial, poisson, gamma, tweedie "
+                "and inverse_gaussian.",
                 "family",
             )
         if offset is None:
@@ -97,9 +98,11 @@ class Tree:
         n = int(training.sum())
         ranks, rows = np.empty((2, len(data.order), n), np.int32)
         numbers = np.where(training, np.cumsum(training, dtype=np.int32) - 1, -1)
-        for j, order in enumerate(data.order):
-            own = numbers.take(order)
-            ranks[j], rows[j] = data.ranks[j].compress(own >= 0), own.compress(own >= 0)
+        # Of two equal splits the first wins, and that must not depend on the order of the features.
+        by_name = sorted(range(len(ranks)), key=data.inputs.names.__getitem__)
+        for at, j in enumerate(by_name):
+            own = numbers.take(data.order[j])
+            ranks[at], rows[at] = data.ranks[j].compress(own >= 0), own.compress(own >= 0)
         categorical = np.array([levels is not None for levels in data.inputs.levels], bool)
         # Weights of mean 1 keep products of sums in range.
         scale = target.weights[training].mean()
@@ -115,7 +118,7 @@ class Tree:
         count, marks = grow(
             ranks,
             rows,
-            categorical,
+            categorical[by_name],
             pairs,
             target.power,
             least,
@@ -126,6 +129,7 @@ class Tree:
             means,
         )
         inputs, right, counts, ends = links[:count].T.copy()
+        inputs = np.array([*by_name, -1])[inputs]
         _, deviances, gains = sizes[:count].T.copy() * scale
         strength, above, starts = np.empty(count), np.empty(count), np.append(0, ends)
         weakest_links(right, gains / unit, strength, above)

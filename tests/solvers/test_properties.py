@@ -23,7 +23,7 @@ SUPPORTED = {
     "fused_lasso": SINGLE,
     "group_lasso": SINGLE,
     "lad_lasso": {"gaussian"},
-    "tree": {"gaussian", "logit", "multinomial"},
+    "tree": set(FAMILIES) - {"gaussian-log", "negative_binomial"},
 }
 PAIRS = [
     (method, family) for method in METHODS for family in FAMILIES if family in SUPPORTED.get(method, FAMILIES)
@@ -88,5 +88,5 @@ def test_a_constant_response_gives_the_intercept(post, method):
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method in SUPPORTED])
 def test_other_families_are_refused(post, method):
-    family = "multinomial" if SUPPORTED[method] == SINGLE else "gamma"
+    family = "multinomial" if SUPPORTED[method] == SINGLE else "negative_binomial"
     assert family in post("/v1/path", body_of(method, family, *draw(0, N, P, family)), 422)["detail"]
