@@ -36,8 +36,8 @@ def warm_up() -> None:
     cross_validate(study, [Tree(1)], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
-    solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram, np.zeros(3))
-    solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]))
+    solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
+    solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]), np.zeros((1, 3)))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search())
     study = Study(table, features, np.arange(1.0, 13.0))
     for method in (GroupLasso(), FusedLasso()):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.matrix import Design
+from solvers.engines.extrapolation import straight_on
 from solvers.engines.loss import Evaluation, Loss, Solutions
 from solvers.engines.quadratic import factored, suits_sweeps
 from solvers.kernels.parallel import chunks
@@ -82,14 +83,15 @@ class LeastSquares(Loss):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
-        design, b = self.design.select(working) if self.gram is None else self.design, start.on(working)[-1]
-        if self.gram is None and suits_sweeps(design, penalty):
+        known, linear = start.on(working), self.null_pull[None, working]
+        if self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
             gram = factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
-            values = penalty.sweeper(gram, b).solve(self.null_pull[None, working], lambdas, aims)
-            return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
-        solver = penalty.solver(self.hessian(working, start), b)
-        # Precision is nearly free here, and leaves the caller's own check room for its rounding.
-        values = solver.solve(self.null_pull[None, working], lambdas, 0.02 * aims)
+            values = penalty.sweeper(gram).solve(
+                linear, lambdas, aims, straight_on(start.lambdas, known, lambdas)
+            )
+        else:
+            # Precision is nearly free here, and leaves the caller's own check room for its rounding.
+            values = penalty.solver(self.gram_of(working), known[-1]).solve(linear, lambdas, 0.02 * aims)
         return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
 
     def hessian(self, working: Ints, point: Path) -> Floats:

@@ -19,6 +19,8 @@ from solvers.types.errors import Refusal
 from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
+PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(Loss):
@@ -160,7 +162,9 @@ class Restriction:
         whole, count, design = self.whole, len(points), against or self.design
         intercepts, b = self._by_predictor(points)
 
-        size = design.n if design.by_columns else max(design.chunk_rows // self.predictors, 1024)
+        size = (
+            design.n if design.by_columns else max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024)
+        )
 
         def sweep(span: slice) -> tuple[Floats, Floats, Floats]:
             sums = None
@@ -209,9 +213,7 @@ class Restriction:
             else:
                 shares = whole.family.mean(eta)
                 roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
-        return Quadratic.implicit(
-            *factored(self.design, self.slots, roots, whole.intercept), penalty, start[:m]
-        )
+        return Quadratic.implicit(*factored(self.design, self.slots, roots, whole.intercept), penalty)
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty

@@ -11,6 +11,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from solvers.engines.extrapolation import lagrange, straight_on
 from solvers.engines.quadratic import Quadratic
 from solvers.kernels import secant
 from solvers.penalties.base import LocalSolver, Penalty
@@ -48,6 +49,7 @@ class Newton:
         self.state = state = secant.Window.empty(count, known.shape[1])
         state.points[: len(known)], state.finished[: len(known)] = known, True
         state.losses[: len(known)], state.pulls[: len(known)] = loss.evaluate(known)
+        self.guesses = np.zeros_like(state.points)  # where an iterative solver starts
         self.stride = 1  # between the known points, which are spaced out already
         # A short stretch is solved all at once.
         self.window = max(
@@ -56,7 +58,7 @@ class Newton:
         if not penalty.convex:
             self.window = 1
         middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
-        self._refresh((_lagrange(lambdas[: len(known)][-2:], middle) @ known[-2:])[0], known[-1])
+        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1])
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
@@ -104,13 +106,20 @@ class Newton:
         b = state.points[new, : self.m]
         state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
         nodes = np.arange(last, -1, -self.stride)[:3]
-        state.goals[new] = _lagrange(self.lambdas[nodes], self.lambdas[new]) @ state.goals[nodes]
+        state.goals[new] = lagrange(self.lambdas[nodes], self.lambdas[new]) @ state.goals[nodes]
         state.plain[new] = len(nodes) == 1
+        if self.model.iterative:
+            self.guesses[new] = straight_on(
+                self.lambdas[nodes[::-1]], state.points[nodes[::-1]], self.lambdas[new]
+            )
         self.started, self.stride = stop, min(STRIDE, self.window)
 
     def _trials(self, live: slice) -> Floats:
         state = self.state
-        points = self.model.minimize(state.goals[live], self.lambdas[live], self.aims[live])
+        points = self.model.minimize(
+            state.goals[live], self.lambdas[live], self.aims[live], self.guesses[live]
+        )
+        self.guesses[live] = points
         for k in np.flatnonzero(state.damping[live] < 1):
             old = state.points[live][k]
             points[k] = old + state.damping[live][k] * (points[k] - old)
@@ -124,7 +133,7 @@ class Newton:
         goals = state.goals[live]
         if share < 1:
             goals = self.model.goals(state.points[live], share * state.pulls[live])
-        return self.model.minimize(goals, self.lambdas[live], share * self.aims[live])
+        return self.model.minimize(goals, self.lambdas[live], share * self.aims[live], state.points[live])
 
     def _step(self, live: slice) -> None:
         """Try each live lambda's goal, keep the points that gain, and set the next goals."""
@@ -135,14 +144,3 @@ class Newton:
         violations = self.penalty.violations(pulls[:, :m], points[:, :m], lambdas)
         secant.judge(state, live.start, points, losses, pulls, objectives, violations, self.noise, aims)
         secant.mix(state, live.start, self.model.goals(state.points[live], state.pulls[live]))
-
-
-def _lagrange(known: Floats, new: Floats) -> Floats:
-    """Weights that extrapolate a polynomial through the `known` lambdas, where that is not a wild guess."""
-    weights = np.ones((len(new), len(known)))
-    with np.errstate(all="ignore"):
-        for i, node in enumerate(known.tolist()):
-            for other in known[:i].tolist() + known[i + 1 :].tolist():
-                weights[:, i] *= (new - other) / (node - other or 1e-300)
-    weights[~(np.abs(weights).sum(axis=1) < 100)] = np.arange(len(known)) == known.argmin()
-    return weights

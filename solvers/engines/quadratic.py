@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csc_array, hstack, vstack
@@ -9,7 +10,7 @@ from scipy.sparse import csc_array, hstack, vstack
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.kernels import secant
-from solvers.penalties.base import Penalty, QuadraticSolver
+from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 
 
@@ -19,32 +20,19 @@ class Quadratic:
     move by `-coupling @ d`, and `times` multiplies by the curvature that is then left."""
 
     times: Callable[[Floats], Floats]
-    solve: Callable[[Floats, Floats, Floats], Floats]
+    solver: QuadraticSolver | IterativeSolver
     corner: Floats
     coupling: Floats
-    solver: QuadraticSolver | None = None  # behind `solve`, where the Gram matrix is formed
+    iterative: bool
 
     @classmethod
     def explicit(cls, hessian: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
         gram, corner, coupling = without_intercepts(hessian, len(start))
-        solver = penalty.solver(gram, start)
-        return cls(
-            Design.of(gram).times,
-            lambda c, lambdas, aims: solver.solve(c, lambdas, 0.1 * aims),
-            corner,
-            coupling,
-            solver,
-        )
+        return cls(Design.of(gram).times, penalty.solver(gram, start), corner, coupling, False)
 
     @classmethod
-    def implicit(
-        cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty, start: Floats
-    ) -> "Quadratic":
-        # Sweeps pay for every digit, and the model is only right to about one.
-        solver = penalty.sweeper(gram, start)
-        return cls(
-            gram.times, lambda c, lambdas, aims: solver.solve(c, lambdas, 0.5 * aims, 0.2), corner, coupling
-        )
+    def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> "Quadratic":
+        return cls(gram.times, penalty.sweeper(gram), corner, coupling, True)
 
     def goals(self, points: Floats, pulls: Floats) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
@@ -53,9 +41,14 @@ class Quadratic:
         goals[:, m:] += (points[:, m:] + points[:, :m] @ self.coupling.T) @ self.corner
         return goals
 
-    def minimize(self, goals: Floats, lambdas: Floats, aims: Floats) -> Floats:
+    def minimize(self, goals: Floats, lambdas: Floats, aims: Floats, guesses: Floats) -> Floats:
         m = self.coupling.shape[1]
-        b = self.solve(goals[:, :m], lambdas, aims)
+        if self.iterative:  # Sweeps pay for every digit, and the model is only right to about one.
+            b = cast(IterativeSolver, self.solver).solve(
+                goals[:, :m], lambdas, 0.5 * aims, guesses[:, :m], 0.2
+            )
+        else:
+            b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, 0.1 * aims)
         return np.concatenate([b, _divide(self.corner, goals[:, m:].T).T - b @ self.coupling.T], axis=1)
 
 

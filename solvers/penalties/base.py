@@ -20,8 +20,10 @@ class QuadraticSolver(Protocol):
 
 
 class IterativeSolver(Protocol):
-    def solve(self, linear: Floats, lambdas: Floats, aims: Floats, reduction: float = 0.0) -> Floats:
-        """The same, but it may stop once the violations have fallen to the share `reduction`."""
+    def solve(
+        self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
+    ) -> Floats:
+        """The same from a start for each lambda. It may stop once violations shrink by `reduction`."""
 
 
 class LocalSolver(QuadraticSolver, Protocol):
@@ -67,7 +69,7 @@ class Penalty(ABC):
     def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
         """A solver for this Gram matrix, which may be singular."""
 
-    def sweeper(self, gram: FactoredGram, start: Floats) -> IterativeSolver:
+    def sweeper(self, gram: FactoredGram) -> IterativeSolver:
         """A solver for a Gram matrix that is too large to form."""
         raise NotImplementedError
 

@@ -51,8 +51,8 @@ class ElasticNetPenalty(Penalty):
     def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
         return ActiveSetSolver(self, gram, start)
 
-    def sweeper(self, gram: FactoredGram, start: Floats) -> Sweeper:
-        return Sweeper(gram, (self.l1, self.l2, self.lower, self.upper), start, self.solver)
+    def sweeper(self, gram: FactoredGram) -> Sweeper:
+        return Sweeper(gram, (self.l1, self.l2, self.lower, self.upper), self.solver)
 
 
 class ActiveSetSolver:

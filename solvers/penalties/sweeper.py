@@ -18,7 +18,7 @@ MOST_FORMED = 8000  # coefficients whose Gram matrix may be formed after all
 
 
 class Sweeper:
-    """Coordinate descent with Anderson's extrapolation, each lambda starting from the nearest one solved.
+    """Coordinate descent with Anderson's extrapolation.
 
     Strong correlation can stall it. It then hands over to the `direct` solver for a formed Gram matrix,
     or if that is too large, returns what it has and spends little more.
@@ -28,29 +28,27 @@ class Sweeper:
         self,
         gram: FactoredGram,
         terms: tuple[Floats, Floats, Floats, Floats],
-        start: Floats,
         direct: Callable[[Floats, Floats], QuadraticSolver],
     ) -> None:
         self.gram, self.terms, self.direct = gram, terms, direct
         self.curvatures, self.rounds = sweeps.diagonal(gram.factors), MOST_ROUNDS
-        self.lambdas, self.solutions = np.array([np.inf]), np.clip(start, *terms[2:])[None]
         self.successor: QuadraticSolver | None = None
 
-    def solve(self, linear: Floats, lambdas: Floats, aims: Floats, reduction: float = 0.0) -> Floats:
+    def solve(
+        self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
+    ) -> Floats:
         if self.successor:
             return self.successor.solve(linear, lambdas, 0.2 * aims)
-        out = np.empty((len(lambdas), self.solutions.shape[1]))
+        out = np.clip(starts, *self.terms[2:])
         for part in chunks(slice(0, len(lambdas)), LANES):
-            nearest = np.abs(lambdas[part, None] - self.lambdas).argmin(axis=1)
-            c, b = in_lanes(linear[part] if len(linear) > 1 else linear), in_lanes(self.solutions[nearest])
+            c, b = in_lanes(linear[part] if len(linear) > 1 else linear), in_lanes(out[part])
             scale, aim = in_lanes(np.column_stack([lambdas[part], aims[part]]))
             if not self._descend(c, scale, aim, b, reduction):
                 self.rounds = 2
                 if len(b) <= MOST_FORMED:
-                    self.successor = self.direct(self.gram.formed(), self.solutions[nearest[0]])
-                    return self.solve(linear, lambdas, aims)
+                    self.successor = self.direct(self.gram.formed(), out[0])
+                    return self.solve(linear, lambdas, aims, starts)
             out[part] = b.T[: part.stop - part.start]
-            self.lambdas, self.solutions = lambdas[: part.stop], out[: part.stop].copy()
         return out
 
     def _descend(self, c: Floats, lambdas: Floats, aims: Floats, b: Floats, reduction: float) -> bool:
