@@ -28,11 +28,12 @@ class SelectRequest(StudyRequest):
         description="`best_subset` is exact. `forward` starts from no terms, `backward` from all; `stepwise` "
         "starts from all, and may add or drop at each step. `purposeful` is Hosmer and Lemeshow's.",
     )
-    criterion: Criterion = Field(
-        Search.criterion,
-        description="What models are judged by. `f_test` compares deviances, and `t_test` is Wald's; for "
-        "least squares they agree. `cv` chooses the number of terms, with the search redone in every fold. "
-        "`purposeful` always tests: by `f_test`, unless this is `t_test`.",
+    criterion: Criterion | None = Field(
+        None,
+        description="What models are judged by: left out, `bic`, or `cv` with as many columns as rows or "
+        "with no likelihood. `f_test` compares deviances, and `t_test` is Wald's; for least squares they "
+        "agree. `cv` chooses the number of terms, with the search redone in every fold. `purposeful` always "
+        "tests: by `f_test`, unless this is `t_test`.",
     )
     force: list[str] = Field(default_factory=list, fail_fast=True, description="Terms that every model has.")
     max_terms: int | None = Field(None, ge=1, description="The most terms in a model, with those forced in.")

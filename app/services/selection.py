@@ -4,11 +4,9 @@ from app.schemas.selection import SelectRequest
 from app.services.answers import Json, fit_answer, folds_answer
 from app.services.context import Context
 from app.services.inputs import read_inputs
-from solvers.subsets.criteria import TESTS
 from solvers.subsets.fits import Subset
 from solvers.subsets.search import Search
 from solvers.subsets.selection import select
-from solvers.types.errors import Notice
 
 
 def run_select(request: SelectRequest, context: Context) -> Json:
@@ -16,14 +14,9 @@ def run_select(request: SelectRequest, context: Context) -> Json:
 
     A term enters or leaves whole. A search too large to finish is refused, with the alternative.
     """
-    inputs, criterion, notices = read_inputs(request, context), request.criterion, []
-    if request.search == "purposeful" and criterion not in TESTS:
-        criterion = "f_test"
-        if "criterion" in request.model_fields_set:
-            message = f"Purposeful selection is defined by tests, so it used f_test, not {request.criterion}."
-            notices.append(Notice("criterion_unused", message))
+    inputs = read_inputs(request, context)
     limits = request.max_terms, request.p_enter, request.p_remove, request.time_limit
-    search = Search(request.search, criterion, tuple(request.force), *limits)
+    search = Search(request.search, request.criterion, tuple(request.force), *limits)
     result = select(
         inputs.study, search, metric=request.metric, rule=request.rule, tolerance=request.tolerance
     )
@@ -47,9 +40,9 @@ def run_select(request: SelectRequest, context: Context) -> Json:
     ]
     matches = [at for at, step in enumerate(result.steps) if step.model.terms == result.chosen.terms]
     answer = {
-        "warnings": result.notices + notices,
+        "warnings": result.notices,
         "search": search.kind,
-        "criterion": search.criterion,
+        "criterion": result.criterion,
         "selected": terms_of(result.chosen),
         "score": result.scores[-1],
         "chosen_step": max(matches, default=None),

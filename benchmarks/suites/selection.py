@@ -17,7 +17,7 @@ from benchmarks.workloads import synthetic
 
 LEAPS = Peer("leaps", "subsets.R", threaded=False).using({"search": "best_subset"})
 STEP = Peer("step", "subsets.R", threaded=False).using({"search": "stepwise"})
-NESTED = Peer("scikit-learn", "scikit_learn_nested.py")
+NESTED = Peer("scikit-learn", "scikit_learn_nested.py", threaded=False)  # it starts a process a core
 
 
 class Choice(Comparison):
@@ -42,14 +42,13 @@ def stepwise(name: str, workload: Workload, goal: float | None = None) -> Choice
 
 def nested(n: int, p: int, correlation: float) -> Choice:
     workload = partial(synthetic, n, p, correlation)
-    return Choice(f"compare {n}x{p}", workload, "compare", [NESTED], 10, {"method": None}, cap=30)
+    return Choice(f"compare {n}x{p}", workload, "compare", [NESTED], 10, {"method": None}, cap=20)
 
 
 CASES = [
     best_subset("1000x35", partial(synthetic, 1000, 35, 0.5), 2),
     best_subset("1000x35 noise", partial(noise, 1000, 35, 0.5), 2),
     best_subset("1000x35 autocorrelated", partial(synthetic, 1000, 35, 0.9, autocorrelated=True), 2),
-    best_subset("1000x45 noise", partial(noise, 1000, 45, 0.5)),
     stepwise("10000x100", partial(synthetic, 10_000, 100, 0.5), 10),
     stepwise("logistic 2000x30", partial(synthetic, 2000, 30, 0.5, "binomial")),
     nested(1000, 50, 0.5),

@@ -66,7 +66,8 @@ def _on_the_other_folds(
         ]
         return Inner(inner, bool(converged[fold]))
 
-    parallel_map(solve, list(combinations(range(count), 2)), splits.work(len(curves[0].path)))
+    # Small paths are mostly Python, and threads would only take turns.
+    parallel_map(solve, list(combinations(range(count), 2)), splits.work(len(curves[0].path)) / 3)
     return [gather(fold) for fold in range(count)]
 
 

@@ -81,13 +81,23 @@ def _depth(judge: Judge, rules: Rules) -> int:
 
 def _search(fits: Fits, rules: Rules, depth: int, by_rank: bool) -> list[Terms]:
     """For each count of terms, or each rank, the model of least deviance that has no more."""
-    free = sorted(fits.usable - rules.forced)
+    free = _without_copies(fits, sorted(fits.usable - rules.forced))
     if not free or not depth:
         return []
     search = _by_factoring if isinstance(fits, LeastSquaresFits) else _by_fitting
     # The least rank that a term adds.
     stride = by_rank * (int(fits.widths[free].min()) if fits.full_rank else 1)
     return list(dict.fromkeys(search(fits, rules.forced, free, depth, stride)))
+
+
+def _without_copies(fits: Fits, terms: list[int]) -> list[int]:
+    """Of single columns that are multiples of each other, the first stands for all."""
+    if fits.full_rank or len(terms) > LEAST_SQUARES_REACH[0]:
+        return terms
+    singles = [term for term in terms if fits.widths[term] == 1]
+    columns = fits.table[:, fits.columns(Terms(singles))]
+    repeats = np.triu(np.abs(columns.T @ columns) > 1 - subsets.SPANNED / 2, 1).any(axis=0)
+    return sorted(set(terms).difference(singles[at] for at in np.flatnonzero(repeats)))
 
 
 def _by_factoring(fits: Fits, forced: Terms, free: list[int], depth: int, stride: int) -> list[Terms]:

@@ -78,9 +78,9 @@ class Judge:
         if self.criterion == "t_test" and isinstance(fits, LikelihoodFits):
             effects, residuals = np.zeros((2, len(changes)))
             inside = np.isin(changes, list(model.terms))
-            effects[inside], residuals[inside] = fits.walds(model.terms, changes[inside].tolist())
+            effects[inside], residuals[inside] = _wald_tests(fits, model.terms, changes[inside].tolist())
             for at, term in zip(np.flatnonzero(~inside), changes[~inside].tolist(), strict=True):
-                [effects[at]], residuals[at] = fits.walds(model.terms | {term}, [term])
+                [effects[at]], residuals[at] = _wald_tests(fits, model.terms | {term}, [term])
         else:
             effects, residuals = np.abs(deviances - model.deviance), np.minimum(deviances, model.deviance)
         with np.errstate(all="ignore"):
@@ -115,3 +115,12 @@ class Judge:
         full = fits.subset(fits.usable)
         pearson = fits.walds(full.terms, [])[1] if isinstance(fits, LikelihoodFits) else full.deviance
         return max(pearson, fits.floor) / (self.room - full.df)
+
+
+def _wald_tests(fits: LikelihoodFits, terms: Terms, tested: list[int]) -> tuple[Floats, float]:
+    """Under separation, Wald's test would find the strongest terms the least significant."""
+    try:
+        fits.require_finite(terms)
+    except Refusal as refusal:
+        raise Refusal(f"Wald's test fails in one of the models. {refusal.message}", "criterion") from None
+    return fits.walds(terms, tested)

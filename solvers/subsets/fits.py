@@ -9,6 +9,7 @@ import numpy as np
 
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
+from solvers.engines.separation import refuse_separation
 from solvers.kernels.parallel import parallel_map
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
@@ -21,6 +22,7 @@ from solvers.types.path import Path
 Terms = frozenset[int]
 
 PERFECT = 1e-20  # of the null deviance: closer fits differ only by rounding, so they tie
+SEPARATED = 1e-5  # the same for classes, whose deviance only tends to zero
 TOLERANCE = 1e-7  # on the gradient; the deviance's error is about its square
 
 
@@ -45,9 +47,10 @@ class Fits(ABC):
         varies, starts = (problem.deviations > 0).tolist(), problem.layout.encoding.starts.tolist()
         self.spans = [[j for j in range(*ends) if varies[j]] for ends in pairwise(starts)]
         self.widths = np.array([len(span) for span in self.spans], np.int64)
-        self.usable = frozenset(np.flatnonzero(self.widths).tolist())
         self.table = compressed(problem.loss)
         self.null_deviance = float(problem.loss.null.deviance[0] * problem.total_weight)
+        # With nothing to explain, models would differ only by rounding.
+        self.usable = Terms(np.flatnonzero(self.widths).tolist() if self.null_deviance else ())
         self.floor = max(PERFECT * self.null_deviance, 1e-300)
         self.converged = True
         self._factorization, self._factored = Factorization(self.table), Terms()
@@ -73,6 +76,11 @@ class Fits(ABC):
         if time.monotonic() > self.deadline:
             raise OutOfTime
 
+    def is_perfect(self, model: Subset) -> bool:
+        return model.deviance <= (
+            SEPARATED * self.null_deviance if self.problem.sample.classes else self.floor
+        )
+
     def columns(self, terms: Terms) -> list[int]:
         return [column for term in sorted(terms) for column in self.spans[term]]
 
@@ -86,7 +94,7 @@ class Fits(ABC):
 
     @lazy
     def full_rank(self) -> bool:
-        columns = self.columns(self.usable)
+        columns = [column for span in self.spans for column in span]
         return len(self.table) > self.problem.p and bool((abs(self.table.diagonal()[columns]) > 1e-6).all())
 
     def factored(self, terms: Terms) -> Factorization:
@@ -165,6 +173,7 @@ class LikelihoodFits(Fits):
         self._latest = self._points[terms]
         return self._latest
 
+    @np.errstate(all="ignore")
     def walds(self, terms: Terms, tested: list[int]) -> tuple[Floats, float]:
         """Wald's statistic for each tested term of this model, at unit dispersion; and Pearson's."""
         loss, point, weight = self.problem.loss, self.point(terms), self.problem.total_weight
@@ -179,6 +188,12 @@ class LikelihoodFits(Fits):
             inverse = 1 / np.maximum(block, 1e-300) if len(own) == 1 else np.linalg.pinv(block, 1e-12)
             statistics[at] = b @ inverse @ b
         return statistics * weight, pearson * weight
+
+    def require_finite(self, terms: Terms) -> None:
+        """Refuse a model under separation."""
+        point, loss = self.point(terms), self.problem.loss
+        reach = np.where(np.isin(np.arange(loss.size), point.support), np.inf, 0.0)
+        refuse_separation(loss, ElasticNetPenalty.none(-reach, reach), point)
 
     def _solve(self, columns: Ints, near: Path) -> Path:
         """Under separation there is no fit, but this still approaches the deviance's lower limit."""

@@ -20,15 +20,15 @@ Kind = Literal["best_subset", "forward", "backward", "stepwise", "purposeful"]
 
 @dataclass(frozen=True)
 class Search:
-    """`force` names terms that every model has. `time_limit` is in seconds."""
+    """`force` names terms that every model has. With no criterion, one is chosen to suit the problem."""
 
     kind: Kind = "best_subset"
-    criterion: Criterion = "bic"
+    criterion: Criterion | None = None
     force: tuple[str, ...] = ()
     max_terms: int | None = None
     p_enter: float = 0.05
     p_remove: float = 0.1
-    time_limit: float = 30.0
+    time_limit: float = 30.0  # seconds
 
 
 def run(kind: Kind, judge: Judge, rules: Rules) -> list[Step]:

@@ -14,7 +14,7 @@ from solvers.path.study import Study
 from solvers.path.validation import Rule, Validation, validate
 from solvers.selection.fit import SELECTION_IGNORED, Fit, plain_fit
 from solvers.subsets.best import require_feasible, winner
-from solvers.subsets.criteria import TESTS, Judge
+from solvers.subsets.criteria import TESTS, Criterion, Judge
 from solvers.subsets.fits import Fits, OutOfTime, Subset, Terms
 from solvers.subsets.search import Search, Sizes, by_size, run
 from solvers.subsets.stepwise import Rules, Step
@@ -22,14 +22,14 @@ from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal, nearest, quoted
 
 MOST_CELLS = 25_000_000  # in the one factorization
-MOST_MULTIPLICATIONS = 2e9  # for each second of the time limit: beyond what any search reaches
+MOST_MULTIPLICATIONS = 2e10  # for each second of the time limit: beyond what any search reaches
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     """`scores` and their standard `errors` have a value for each step and, last, for the `chosen` model."""
 
-    search: Search
+    criterion: Criterion
     term_names: list[str]
     steps: list[Step]
     chosen: Subset
@@ -64,12 +64,14 @@ def select(
 def _select(study: Study, search: Search, metric: Metric, rule: Rule, tolerance: float) -> Selection:
     deadline, sample = time.monotonic() + search.time_limit, Sample.of(study)
     require_metric(metric, sample.family)
-    splits = Splits.of(sample, penalized=False) if search.criterion == "cv" else None
-    problem = splits.whole if splits else Problem.of(sample, penalized=False)
+    problem = Problem.of(sample, penalized=False)
+    criterion, notices = _criterion(problem, search)
+    splits = Splits.of(sample, penalized=False) if criterion == "cv" else None
+    problem = splits.whole if splits else problem
     rules = _rules(problem, search)
     _require_feasible(problem, search, rules, 1 + (splits.partition.count if splits else 0))
-    notices, fits = problem.notices(), Fits.of(problem, deadline)
-    judge = Judge(fits, search.criterion)
+    notices, fits = notices + problem.notices(), Fits.of(problem, deadline)
+    judge = Judge(fits, criterion)
     steps, validation = run(search.kind, judge, rules), None
     if splits is None:
         models = [step.model for step in steps]
@@ -90,8 +92,20 @@ def _select(study: Study, search: Search, metric: Metric, rule: Rule, tolerance:
         steps, scores, errors = steps[1:], scores[1:], errors[1:]
     fit = _fit(fits, chosen.terms, tolerance)
     fit = replace(fit, notices=notices + fit.notices + [SELECTION_IGNORED])
-    names, told = problem.layout.encoding.term_names, fit.notices + _notices(judge, search)
-    return Selection(search, names, steps, chosen, scores, errors, splits, validation, fit, told)
+    names, told = problem.layout.encoding.term_names, fit.notices + _notices(judge)
+    return Selection(criterion, names, steps, chosen, scores, errors, splits, validation, fit, told)
+
+
+def _criterion(problem: Problem, search: Search) -> tuple[Criterion, list[Notice]]:
+    """By default BIC, unless there is no likelihood, or so many columns that it would fit the noise."""
+    asked, sample = search.criterion, problem.sample
+    if search.kind == "purposeful" and asked not in TESTS:
+        message = f"Purposeful selection is defined by tests, so it used f_test, not {asked}."
+        return "f_test", [Notice("criterion_unused", message)] if asked else []
+    if asked:
+        return asked, []
+    no_likelihood = np.isnan(sample.family.log_likelihood(sample.y, sample.weights, np.ones(1))).any()
+    return "cv" if no_likelihood or problem.p + sample.study.intercept >= problem.n else "bic", []
 
 
 def _rules(problem: Problem, search: Search) -> Rules:
@@ -130,10 +144,11 @@ def _require_feasible(problem: Problem, search: Search, rules: Rules, runs: int)
     free = len(problem.layout.encoding.features) - len(rules.forced)
     if search.kind == "best_subset":
         require_feasible(free, min(rules.most - len(rules.forced), n // 2), least_squares, p + 1 >= n)
-    # A GLM fits a model for each term at each step, and one that starts from them all has wide ones.
-    starts_full = search.kind in ("backward", "stepwise")
-    first_step = n * p * min(n, p) / 20 if least_squares or not starts_full else free * n * p * p / 10
-    if min(n, p) * p > MOST_CELLS or runs * first_step > 10 * MOST_MULTIPLICATIONS * search.time_limit:
+    # A GLM that starts from all terms takes a Gram matrix for each of them, just for its first step.
+    grams = runs * free if search.kind in ("backward", "stepwise") and not least_squares else 1
+    entries = problem.layout.design.entries_per_row
+    work = grams * n * entries * min(n, entries) / 2
+    if min(n, p) * p > MOST_CELLS or work > MOST_MULTIPLICATIONS * search.time_limit:
         raise Refusal(
             f"A {search.kind} search over {p} columns and {n} rows is too large to finish. Use the lasso "
             "through /v1/cv, which selects at any size, or fewer features.",
@@ -154,14 +169,14 @@ def _fit(fits: Fits, terms: Terms, tolerance: float) -> Fit:
     return fit
 
 
-def _notices(judge: Judge, search: Search) -> list[Notice]:
+def _notices(judge: Judge) -> list[Notice]:
     fits, notices = judge.fits, []
     if judge.saturated:
         message = (
             f"All the features would fit the rows perfectly, so models stop at {judge.most_df} coefficients."
         )
-        if search.criterion != "cv":
-            kind = "A test" if search.criterion in TESTS else "This criterion"
+        if judge.criterion != "cv":
+            kind = "A test" if judge.criterion in TESTS else "This criterion"
             message += f" {kind} takes in noise when there is so much to choose from: prefer cv."
         notices.append(Notice("more_columns_than_rows", message))
     elif not fits.full_rank and len(spanned := _spanned(fits)):

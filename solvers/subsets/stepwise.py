@@ -140,6 +140,8 @@ def through_sizes(walk: Walk, adds: bool, drops: bool) -> list[Step]:
         walk.take(walk.best_of(changes)[0])
         size = len(walk.model.terms)
         least[size] = min(walk.model.deviance, least.get(size, np.inf))
+        if not drops and walk.fits.is_perfect(walk.model):
+            break
         while adds and drops and len(changes := walk.addable()):
             term, deviance = walk.best_of(changes)
             if not deviance < least.get(size := size + 1, 0.0) * (1 - 1e3 * GAIN):

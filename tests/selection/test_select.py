@@ -152,7 +152,8 @@ def test_every_search_and_criterion_finds_a_strong_signal(post, search, criterio
             == answer["fit"]["selected"]
             == answer["steps"][answer["chosen_step"]]["selected"]
         )
-        assert codes(answer) - {"criterion_unused"} == {"selection_ignored"} == codes(answer["fit"])
+        unused = {"criterion_unused"} if answer["criterion"] != criterion else set()
+        assert codes(answer) == {"selection_ignored"} | unused == codes(answer["fit"])
 
 
 @pytest.mark.parametrize("search", ["best_subset", "forward", "backward", "stepwise"])
@@ -193,6 +194,13 @@ def test_a_perfect_fit_takes_no_more_terms_than_it_needs(post, search):
     assert post("/v1/select", table(X, np.full(30, 5.0)) | {"search": search})["selected"] == []
 
 
+@pytest.mark.parametrize("search", get_args(Kind))
+def test_of_copies_the_first_is_chosen(post, search):
+    X = np.random.default_rng(0).normal(size=(50, 5))
+    body = table(np.hstack([X[:, :4], -3 * X[:, :4]]), X @ [1, 1, 1, 1, 0.3]) | {"search": search}
+    assert post("/v1/select", body)["selected"] == ["x0", "x1", "x2", "x3"]
+
+
 def test_a_forced_column_that_others_span_is_named(post):
     answer = post("/v1/select", Trial(0, collinear=True).body(force=["a", "b", "sum"]))
     assert "aliased_column" in codes(answer["fit"]) and answer["fit"]["coefficients"]["sum"] == 0
@@ -202,7 +210,8 @@ def test_more_columns_than_rows(post):
     random = np.random.default_rng(0)
     X = random.normal(size=(40, 70))
     body = table(X, y := 3 * X[:, 5] - 3 * X[:, 50] + random.normal(size=40))
-    forward = post("/v1/select", body | {"search": "forward", "criterion": "cv"})
+    forward = post("/v1/select", body | {"search": "forward"})
+    assert forward["criterion"] == "cv"
     assert {"x5", "x50"} <= set(forward["selected"]) and len(forward["selected"]) < 6
     assert "more_columns_than_rows" in codes(forward)
     assert post("/v1/select", body | {"search": "forward", "criterion": "aic"})["fit"]["metrics"]["df"] == 19
@@ -234,7 +243,7 @@ def test_a_search_that_cannot_finish_is_refused_with_the_alternative(post):
         ({"method": "lasso"}, "no penalty"),
         ({"penalty_factors": {"a": 0}}, "`force`"),
         ({"bounds": {"a": [0, 1]}}, "bounds"),
-        ({"family": "tweedie"}, "Set criterion to cv"),
+        ({"family": "tweedie", "criterion": "aic"}, "Set criterion to cv"),
         ({"intercept": False}, "Add it to force"),
         ({"search": "stepwise", "criterion": "f_test", "p_enter": 0.2}, "p_remove"),
     ],
@@ -243,7 +252,8 @@ def test_what_has_no_answer_is_refused(post, fields, words):
     assert words in post("/v1/select", Trial(0, "poisson", True).body(**fields), 422)["detail"]
 
 
-def test_a_choice_that_separates_is_refused(post):
+@pytest.mark.parametrize("criterion", ["bic", "t_test"])
+def test_a_choice_that_separates_is_refused(post, criterion):
     X = np.random.default_rng(0).normal(size=(40, 3))
-    body = table(X, 1 * (X[:, 1] > 0)) | {"family": "binomial"}
+    body = table(X, 1 * (X[:, 1] > 0)) | {"family": "binomial", "criterion": criterion}
     assert "separation along 'x1'" in post("/v1/select", body, 422)["detail"]
