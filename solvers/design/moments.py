@@ -9,7 +9,8 @@ import numpy as np
 
 from solvers.design.blocks import Dense
 from solvers.design.matrix import Design
-from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.kernels.parallel import chunks
+from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
 
 
@@ -101,7 +102,7 @@ def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, co
             shifted.release()
         return sums
 
-    first, *others = parallel_map(sweep, shares(shifted.n, shifted.n * entries**2 / 8))
+    first, *others = spread_rows(sweep, shifted.n, shifted.n * entries**2 / 8)
     for other in others:
         for total, part in zip(first, other, strict=True):
             total += part

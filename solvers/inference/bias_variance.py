@@ -7,7 +7,7 @@ import numpy as np
 from solvers.design.moments import Moments
 from solvers.inference.diagnostics import is_ridge, shrinkage_factors
 from solvers.inference.truth import Claim, Truth
-from solvers.kernels.parallel import parallel_map
+from solvers.kernels.spreading import spread
 from solvers.path.folds import Partition
 from solvers.path.method import PATH_TOLERANCE, Grid, Method
 from solvers.path.problem import Problem
@@ -98,9 +98,9 @@ def _simulated(
     rows = np.sort(random.permutation(sample.n)[: max(MOST_PREDICTIONS // len(lambdas), 1000)])
     shares, mean = sample.weights[rows] / sample.weights[rows].sum(), truth.mean[rows]
 
-    def run(batch: int) -> _Tally:
+    def run(batch: list[np.random.Generator]) -> _Tally:
         tally = _Tally(np.zeros((len(lambdas), len(rows))), [], [])
-        for stream in streams[batch::BATCHES]:
+        for stream in batch:
             try:
                 drawn = method.posed(_with_response(problem, truth.draw(stream)))
                 path = method.path(drawn, lambdas, tolerance)
@@ -115,7 +115,7 @@ def _simulated(
             tally.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
         return tally
 
-    tallies = parallel_map(run, range(BATCHES), 200.0 * sample.n * problem.p)
+    tallies = spread(run, [streams[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
     failures, notices = [message for tally in tallies for message in tally.failures], []
     if failures:
         failed = f"{len(failures)} of {simulations} simulations could not be fitted"

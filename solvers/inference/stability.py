@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from solvers.kernels.parallel import parallel_map
+from solvers.kernels.spreading import spread
 from solvers.path.folds import Partition, Random
 from solvers.path.method import PATH_TOLERANCE, Grid, Method
 from solvers.path.problem import Problem
@@ -117,7 +117,7 @@ def stability(
 
     # Small problems spend their time in Python, where a second thread only gets in the way.
     work = whole.p * (whole.p if splits.sums and blocks > 2 else whole.n) * 20.0
-    outcomes = [outcome for pair in parallel_map(on_pair, streams, work) for outcome in pair]
+    outcomes = [outcome for pair in spread(on_pair, streams, work) for outcome in pair]
     fits = [outcome for outcome in outcomes if isinstance(outcome, _Entries)]
     notices += _on_failures([outcome for outcome in outcomes if isinstance(outcome, Refusal)], fits)
 

@@ -82,9 +82,9 @@ def _take(waiting: list[int]) -> int | None:
         return None
 
 
-def shares(count: int, work: float) -> list[slice]:
+def shares(count: int, work: float, most: int = CORES) -> list[slice]:
     """`range(count)` cut into a share for each core. It never depends on the load, so sums do not."""
-    parts = max(1, min(CORES, count, int(work // WORTH_A_THREAD)))
+    parts = max(1, min(most, count, int(work // WORTH_A_THREAD)))
     return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
 
 

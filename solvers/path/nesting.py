@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from solvers.kernels.parallel import parallel_map
+from solvers.kernels.spreading import spread
 from solvers.path.folds import Forward, Given, Grouped, Random
 from solvers.path.method import Grid
 from solvers.path.metrics import Metric
 from solvers.path.sample import Sample
 from solvers.path.splits import Splits
 from solvers.path.validation import Curve, Validation, validate
+from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal
 
 
@@ -31,7 +33,7 @@ def inner_validations(
     folds = range(splits.partition.count)
     if splits.partition.ranks is None and len(folds) > 3:
         return _on_the_other_folds(splits, outer.curves, metric, tolerance)
-    return parallel_map(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds)
+    return spread(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds)
 
 
 def _on_the_other_folds(
@@ -42,19 +44,18 @@ def _on_the_other_folds(
     scores = [np.full((count, count, len(curve.path)), np.nan) for curve in curves]
     scored, converged, failures = np.zeros((count, count), bool), np.ones(count, bool), {}
 
-    def solve(pair: tuple[int, int]) -> None:
-        try:
-            problem = splits.problem(*pair)
-            for curve, table in zip(curves, scores, strict=True):
-                path = curve.method.path(problem, curve.path.lambdas, tolerance)
-                if not (path.kkt[: path.reach] <= tolerance).all():
-                    converged[list(pair)] = False
-                for fold, other in (pair, pair[::-1]):
-                    table[fold, other] = splits.score(other, problem, path, metric)
-                    scored[fold, other] = metric != "auc" or not np.isnan(table[fold, other]).all()
-        except Refusal as refusal:
-            scored[pair] = scored[pair[::-1]] = False
-            failures[pair] = refusal.message
+    pairs, solve = list(combinations(range(count), 2)), partial(_without, splits, curves, metric, tolerance)
+    # Small paths are mostly Python, and threads would only take turns.
+    work = splits.work(len(curves[0].path)) / 3
+    for pair, found in zip(pairs, spread(solve, pairs, work), strict=True):
+        if isinstance(found, str):
+            failures[pair] = found
+            continue
+        converged[list(pair)] &= found[1]
+        for (fold, other), rows in zip((pair, pair[::-1]), found[0], strict=True):
+            for table, row in zip(scores, rows, strict=True):
+                table[fold, other] = row
+            scored[fold, other] = metric != "auc" or not np.isnan(rows[-1]).all()
 
     def gather(fold: int) -> Inner | str:
         if scored[fold].sum() < 2:
@@ -66,9 +67,25 @@ def _on_the_other_folds(
         ]
         return Inner(inner, bool(converged[fold]))
 
-    # Small paths are mostly Python, and threads would only take turns.
-    parallel_map(solve, list(combinations(range(count), 2)), splits.work(len(curves[0].path)) / 3)
     return [gather(fold) for fold in range(count)]
+
+
+def _without(
+    splits: Splits, curves: Sequence[Curve], metric: Metric, tolerance: float, pair: tuple[int, int]
+) -> tuple[list[list[Floats]], bool] | str:
+    """For each of two folds left out, each curve's scores on the other; and whether all converged."""
+    scores: list[list[Floats]] = [[], []]
+    converged = True
+    try:
+        problem = splits.problem(*pair)
+        for curve in curves:
+            path = curve.method.path(problem, curve.path.lambdas, tolerance)
+            converged &= bool((path.kkt[: path.reach] <= tolerance).all())
+            for rows, other in zip(scores, pair[::-1], strict=True):
+                rows.append(splits.score(other, problem, path, metric))
+    except Refusal as refusal:
+        return refusal.message
+    return scores, converged
 
 
 def _on_new_folds(

@@ -2,23 +2,22 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from solvers.kernels.parallel import parallel_map
+from solvers.kernels.spreading import spread
 from solvers.path.method import Grid, Method
 from solvers.path.metrics import Scoring, require_metric, row_errors
-from solvers.path.own_loss import OwnLoss
 from solvers.path.splits import Splits
+from solvers.path.visits import WHOLE, Findings, Visit, solve_fold
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path, join
-from solvers.types.watch import Tally
 
 Rule = Literal["1se", "min"]
 
-WHOLE = -1  # stands for the fit on all rows, which runs beside the folds
 MOST_EXTENSIONS = 6
 NEGLIGIBLE = 1e-3  # of a standard error: a grid's extension that gains less is the last
 
@@ -128,44 +127,39 @@ class _Run:
             )
             slow += [progress] * (scores is None)
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
-        work = self.splits.work(len(pending[0].ahead))
-
-        def solve(fold: int) -> None:
-            self._solve(fold, pending if fold == WHOLE else slow)
-
-        parallel_map(Tally(1 + len(folds)).counting(solve), [WHOLE, *folds], work)
+        visits = [self._visit(WHOLE, pending), *(self._visit(fold, slow) for fold in folds)]
+        solve = partial(solve_fold, self.splits, self.metric, self.tolerance)
+        whole, *others = spread(solve, visits, self.splits.work(len(pending[0].ahead)))
+        self.splits.whole.learned.update(whole.learned)
+        self._record(WHOLE, pending, whole)
+        for fold, found in zip(folds, others, strict=True):
+            self._record(fold, slow, found)
         if self.count - len(self.failures) < 2:
             first = min(self.failures)
             raise Refusal(
                 f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds"
             )
 
-    def _solve(self, fold: int, pending: list[_Progress]) -> None:
-        try:
-            problem = self.splits.whole if fold == WHOLE else self.splits.problem(fold)
-            problem.learned.update(self.learned.get(fold, {}))
-            self.learned[fold] = problem.learned
-            if fold != WHOLE and np.isnan(self.null_scores[fold]):
-                null = self.metric.null(problem) if isinstance(self.metric, OwnLoss) else problem.loss.null
-                self.null_scores[fold] = self.splits.score(fold, problem, null, self.metric)[0]
-                if self.metric == "auc" and np.isnan(self.null_scores[fold]):
-                    raise Refusal(
-                        "Its held-out rows are all of one class, so they have no AUC. Use fewer folds."
-                    )
-            for progress in pending:
-                path = progress.method.path(problem, progress.ahead, self.tolerance, progress.last.get(fold))
-                progress.last[fold] = path[[-1]].trimmed()
-                if path.reach < len(path):
-                    progress.ends.append(float(path.lambdas[path.reach]))
-                if fold == WHOLE:
-                    progress.paths.append(path)
-                else:
-                    progress.scores[-1][fold] = self.splits.score(fold, problem, path, self.metric)
-                    self.unconverged[fold] |= not (path.kkt[: path.reach] <= self.tolerance).all()
-        except Refusal as refusal:
+    def _visit(self, fold: int, pending: list[_Progress]) -> Visit:
+        legs = [(progress.method, progress.ahead, progress.last.get(fold)) for progress in pending]
+        if fold == WHOLE:
+            return Visit(fold, legs, self.splits.whole.learned, np.nan)
+        return Visit(fold, legs, self.learned.get(fold, {}), self.null_scores[fold])
+
+    def _record(self, fold: int, pending: list[_Progress], found: Findings) -> None:
+        for progress, leg in zip(pending, found.legs, strict=False):
+            if leg.end is not None:
+                progress.ends.append(leg.end)
             if fold == WHOLE:
-                raise
-            self.failures[fold] = refusal.message
+                progress.paths.append(leg.path)
+                progress.last[fold] = leg.path[[-1]].trimmed()
+            else:
+                progress.scores[-1][fold], progress.last[fold] = leg.scores, leg.path
+                self.unconverged[fold] |= not leg.converged
+        if fold != WHOLE:
+            self.learned[fold], self.null_scores[fold] = found.learned, found.null_score
+        if found.failure is not None:
+            self.failures[fold] = found.failure
 
     def _shortcut(self, progress: _Progress) -> Floats | None:
         """The scores of leave-one-out without refitting, where the method has an exact way."""
