@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.errors import answer_with_problems
-from app.routes import computing, datasets, health, jobs, models
+from app.routes import computing, datasets, export, health, jobs, models
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context
 from app.settings import Settings
@@ -84,7 +84,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.datasets = Datasets(store)
     app.state.context = Context(app.state.datasets, Models(store))
     app.state.jobs = Jobs(store, app.state.settings.job_keep_seconds)
-    for router in (computing.router, models.router, datasets.router, jobs.router):
+    for router in (computing.router, models.router, export.router, datasets.router, jobs.router):
         app.include_router(router, responses=PROBLEMS)
     app.include_router(health.router)
     answer_with_problems(app)

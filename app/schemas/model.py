@@ -58,12 +58,13 @@ def _id_or_document(model: Any) -> str | ModelDocument:
     return model if isinstance(model, str) else ModelDocument.model_validate(model)
 
 
+ModelField = Annotated[str | ModelDocument, PlainValidator(_id_or_document, str | ModelDocument)]
+
+
 class PredictRequest(Schema):
     """A model, and rows to score."""
 
-    model: Annotated[str | ModelDocument, PlainValidator(_id_or_document, str | ModelDocument)] = Field(
-        description="The `model` that a fit answered with, or a saved model's id."
-    )
+    model: ModelField = Field(description="The `model` that a fit answered with, or a saved model's id.")
     data: DataField = Field(description="The rows to score. Columns are matched by name; others are ignored.")
     offset: PerRowField = Field(
         None, description="An array or a column name. Left out, it is the column that the fit used."

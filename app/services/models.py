@@ -20,9 +20,7 @@ from solvers.types.table import Column, Table, is_missing
 
 def run_predict(request: PredictRequest, context: Context) -> Json:
     """Scores rows with a model document or a saved model. Columns are matched by name."""
-    document = request.model
-    if isinstance(document, str):
-        document = parse(context.models.read(document, "model"), ModelDocument)
+    document = document_of(request.model, context)
     model, source = read_document(document, "model"), read_data(request.data, context.datasets)
     _check_width(document.matrix_width, source.unnamed_width)
     _check_dates(document, model, source)
@@ -48,6 +46,10 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
         message = f"Missing values in {quoted(filled)} were filled in as in training."
         answer["warnings"].append(Notice("values_imputed", message))
     return answer
+
+
+def document_of(model: str | ModelDocument, context: Context) -> ModelDocument:
+    return parse(context.models.read(model, "model"), ModelDocument) if isinstance(model, str) else model
 
 
 def save_model(body: Body, context: Context) -> Json:

@@ -24,6 +24,12 @@ class Between:
     def split(self, cut: float) -> tuple["Between", "Between"]:
         return Between(self.low, min(cut, self.high)), Between(max(cut, self.low), self.high)
 
+    def text(self, name: str) -> str:
+        if self.high == np.inf:
+            return f"{name} >= {label_of(self.low)}"
+        low = "" if self.low == -np.inf else f"{label_of(self.low)} <= "
+        return f"{low}{name} < {label_of(self.high)}"
+
 
 @dataclass(frozen=True)
 class Among:
@@ -98,10 +104,7 @@ class Regions(Compound):
 
     def _text(self, name: str, condition: Between | Among) -> str:
         if isinstance(condition, Between):
-            if condition.high == np.inf:
-                return f"{name} >= {label_of(condition.low)}"
-            low = "" if condition.low == -np.inf else f"{label_of(condition.low)} <= "
-            return f"{low}{name} < {label_of(condition.high)}"
+            return condition.text(name)
         codes, levels, excluded = self._codes[name], condition.levels, condition.excluded
         if excluded and len(codes) <= 2 * len(levels) + 3:
             levels, excluded = frozenset(codes) - levels, False

@@ -53,7 +53,7 @@ def diagnose(problem: Problem, fit: Fit) -> Diagnostics:
         f"{problem.p} columns and {problem.n} rows."
     )
     conditions = {}
-    if fit.method.selects and fit.lambda_ > 0:
+    if fit.method.selects and fit.method.linear and fit.lambda_ > 0:
         conditions = dict(
             zip(("irrepresentable", "beta_min"), recovery_conditions(problem, fit), strict=True)
         )

@@ -90,6 +90,8 @@ def infer(
     tolerance: float | None = None,
 ) -> Inference:
     """With no lambda, cross-validation chooses it."""
+    if not method.linear:
+        raise Refusal(f"The {method.name} method has no coefficients to infer. Use lasso or ols.", "method")
     if method.penalized and not method.settled().selects:
         raise Refusal(
             f"This {method.name} method keeps every feature, so there is no selection to allow for. "

@@ -51,7 +51,8 @@ def test_every_answer_is_typed(client, spec):
     for operation in (operation for path in spec["paths"].values() for operation in path.values()):
         assert operation["description"]
         for status, response in operation["responses"].items():
-            assert status == "204" or all("$ref" in form["schema"] for form in response["content"].values())
+            forms = response["content"].items() if status != "204" else ()
+            assert all("$ref" in form["schema"] for media_type, form in forms if "json" in media_type)
     referred = re.findall(r'"#/components/schemas/([^"]+)"', client.get("/openapi.json").text)
     assert set(referred) == spec["components"]["schemas"].keys()
 

@@ -1,0 +1,1 @@
+"""A model as text that other tools read."""
