@@ -1,8 +1,8 @@
 """The `shrinkd` command."""
 
 import argparse
-
-import uvicorn
+from contextlib import suppress
+from ipaddress import ip_address
 
 from app import __version__
 
@@ -19,8 +19,34 @@ def main() -> None:
         "--compile", action="store_true", help="compile the kernels into their cache, and exit"
     )
     arguments = parser.parse_args()
+    # The rest is imported late, so that --help is quick.
     if arguments.compile:
-        from solvers.warm_up import warm_up  # Imported late, so that --help is quick.
+        from solvers.warm_up import warm_up
 
         return warm_up()
-    uvicorn.run("app.main:create_app", factory=True, host=arguments.host, port=arguments.port)
+
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+
+    try:
+        settings = Settings()
+    except ValidationError as error:  # Its own text would print the values, keys among them.
+        parser.error(
+            " ".join(f"SHRINKD_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
+        )
+    if not (_is_loopback(arguments.host) or settings.api_keys or settings.allow_anonymous):
+        parser.error(
+            "Listening beyond loopback needs SHRINKD_API_KEYS, or SHRINKD_ALLOW_ANONYMOUS=true to let in "
+            "anyone who can reach the port."
+        )
+
+    from app.server import serve
+
+    serve(settings, arguments.host, arguments.port)
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return host == "localhost" or ip_address(host).is_loopback
+    return False

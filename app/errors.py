@@ -1,7 +1,6 @@
 """Every failure leaves as RFC 9457 `application/problem+json`."""
 
 import errno
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -12,11 +11,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.logs import log_error
 from solvers.types.errors import Refusal, TooLarge
 
 MEDIA_TYPE = "application/problem+json"
-
-_log = logging.getLogger("shrinkd")
 
 
 class NotFound(Refusal):
@@ -35,7 +33,7 @@ class Halt(Exception):
     """The service will not go on with a request. Unlike a `Refusal`, no solver catches it."""
 
     def __init__(self, status: int, message: str, *at: str | int) -> None:
-        super().__init__(status, message, *at)
+        self.args = (status, message, *at)
         self.status, self.fault = status, Refusal(message, *at)
 
 
@@ -44,6 +42,11 @@ class Busy(Halt):
 
     def __init__(self, message: str) -> None:
         super().__init__(503, message)
+        self.args = (message,)
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def pointer(at: Iterable[str | int]) -> str:
@@ -91,11 +94,11 @@ def _explained(error: Exception) -> tuple[int, Sequence[Refusal]]:
                 "The request needs more memory than the service has. Use fewer rows, features or lambdas."
             )
             return 413, [Refusal(message)]
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
-            _log.error("The store's disk is full.")
+        case OSError() if is_disk_full(error):
+            log_error("disk_full", error)
             message = "The store's disk is full, so nothing was stored. Delete datasets, models or jobs."
             return 507, [Refusal(message)]
-    _log.error("A fault.", exc_info=error)
+    log_error("fault", error)
     return 500, [Refusal("The service has a fault. Its log holds the cause.")]
 
 
@@ -103,6 +106,5 @@ def answer_with_problems(app: FastAPI) -> None:
     async def answer(_: Request, error: Exception) -> Response:
         return response_to(error)
 
-    expected = (Refusal, Halt, HTTPException, RequestValidationError, ClientDisconnect, MemoryError, OSError)
-    for kind in (*expected, Exception):
+    for kind in (HTTPException, RequestValidationError):  # The gate answers all others.
         app.add_exception_handler(kind, answer)

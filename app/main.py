@@ -1,27 +1,30 @@
 """The application factory."""
 
 import gc
-import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from time import monotonic
+from functools import cache, partial
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.datastructures import State
 from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.errors import answer_with_problems
+from app.gate.access import Access
+from app.gate.metrics import Metrics
+from app.gate.middleware import Gate
+from app.logs import log_error
 from app.routes import computing, datasets, export, health, jobs, models
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context
 from app.settings import Settings
 from app.storage.converter import Converter
-from app.storage.datasets import Datasets
 from app.storage.jobs import Job, Jobs
-from app.storage.models import Models
 from app.storage.store import Store
+from app.work.budget import Budget
 from app.work.pool import Pool
 from app.work.runner import Runner
 from solvers.warm_up import warm_up
@@ -40,13 +43,14 @@ SWAGGER_UI = {
 }
 
 
-def prepare() -> None:
+def prepare(budget: Budget) -> None:
     try:
         warm_up()
-    except Exception:
-        logging.getLogger(__name__).exception("The kernels failed to load.")
+    except Exception as error:
+        log_error("kernels_failed", error)
         raise
     gc.freeze()  # What is loaded by now lives for ever, and would make each full collection slow.
+    budget.settle()
 
 
 @asynccontextmanager
@@ -54,19 +58,37 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     # The solvers split work over the cores themselves, and BLAS's own threads would fight theirs.
     threadpool_limits(1, "blas")
     state = app.state
-
-    def perform(job: Job, body: bytes) -> bytes:
-        return computing.BY_NAME[job.operation].run(body, state.context)
-
-    state.pool, state.runner = Pool(state.settings), Runner(state.jobs, state.settings, perform)
     with Converter() as state.converter, ThreadPoolExecutor(1, "warm-up") as warmer:
-        state.warming = warmer.submit(prepare)
+        state.warming = warmer.submit(prepare, state.pool.budget)
         state.runner.start()
         try:
             yield
         finally:
-            state.runner.close(monotonic() + state.settings.drain_seconds)
+            state.runner.close()
             state.pool.close()
+
+
+def equip(state: State, settings: Settings) -> None:
+    """Gives the routes what they work with."""
+
+    def perform(job: Job, body: bytes) -> bytes:
+        return computing.BY_NAME[job.operation].run(body, state.context_for(job.owner))
+
+    store, budget = Store(settings.store, settings.cache_bytes), Budget(settings.max_memory_bytes)
+    state.settings, state.context_for = settings, cache(partial(Context.of, store))
+    state.jobs, state.metrics = Jobs(store, settings.job_keep_seconds), Metrics()
+    state.pool = pool = Pool(settings, budget)
+    state.runner = runner = Runner(state.jobs, settings, budget, perform, state.metrics.count_run)
+    follow = state.metrics.follow
+    follow("requests_running", "Requests that hold a worker.", lambda: pool.short.running + pool.long.running)
+    follow(
+        "requests_waiting",
+        "Requests that wait for one.",
+        lambda: len(pool.short.waiting) + len(pool.long.waiting),
+    )
+    follow("jobs_running", "Jobs that this process runs.", lambda: len(runner.runs))
+    follow("memory_reserved_bytes", "The estimated needs of running work.", lambda: budget.reserved)
+    follow("memory_limit_bytes", "SHRINKD_MAX_MEMORY_BYTES.", lambda: budget.limit)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -79,11 +101,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters=SWAGGER_UI,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.settings = settings or Settings()
-    store = Store(app.state.settings.store)
-    app.state.datasets = Datasets(store)
-    app.state.context = Context(app.state.datasets, Models(store))
-    app.state.jobs = Jobs(store, app.state.settings.job_keep_seconds)
+    equip(app.state, settings or Settings())
+    app.add_middleware(Gate, access=Access(app.state.settings), metrics=app.state.metrics)
     for router in (computing.router, models.router, export.router, datasets.router, jobs.router):
         app.include_router(router, responses=PROBLEMS)
     app.include_router(health.router)

@@ -1,49 +1,76 @@
-"""Settings, read from `SHRINKD_*` environment variables."""
+"""Settings, read from `SHRINKD_*` environment variables. `docs/operations.md` explains each."""
 
+import re
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    TypeAdapter,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from solvers.kernels.parallel import CORES
+from solvers.kernels.quota import memory
+
+_SIZE = TypeAdapter(ByteSize)
+Bytes = Annotated[
+    PositiveInt, BeforeValidator(lambda size: int(_SIZE.validate_python(size)))
+]  # 1073741824, or 1GiB
+
+_KEY = re.compile(r"(?:[A-Za-z0-9][A-Za-z0-9_-]{0,63}:)?([!-9;-~]+)")
+# The rest is for what a step allocates between two checkpoints, and for the process that reads uploads.
+_MEMORY_SHARE = 0.8
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SHRINKD_", env_ignore_empty=True, frozen=True)
 
-    store: str = Field(
-        default_factory=lambda: str(Path.home() / ".local" / "share" / "shrinkd"),
-        description="The folder or URL that holds datasets, saved models and jobs.",
-    )
+    store: str = Field(default_factory=lambda: str(Path.home() / ".local" / "share" / "shrinkd"))
+    cache_bytes: Bytes = 20 << 30
 
-    workers: int = Field(
-        default=max(2, CORES), ge=1, description="How many long requests are worked on at once."
-    )
-    max_queue: int = Field(default=32, ge=0, description="How many long requests may wait for a worker.")
-    max_requests: int = Field(
-        default=512, ge=1, description="How many requests of any size may be under way."
-    )
-    drain_seconds: float = Field(
-        default=25, ge=0, description="How long running work may go on after SIGTERM."
-    )
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
+    allow_anonymous: bool = False
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
 
-    max_body_bytes: int = Field(
-        default=1 << 30, ge=1, description="The largest JSON body, as sent and unpacked."
-    )
-    max_upload_bytes: int = Field(
-        default=16 << 30, ge=1, description="The largest file for /v1/datasets, as sent and once unpacked."
-    )
-    max_request_seconds: float = Field(default=600, gt=0, description="The longest that a request may take.")
+    workers: PositiveInt = max(2, CORES)
+    max_queue: NonNegativeInt = 32
+    max_requests: PositiveInt = 512
+    drain_seconds: NonNegativeFloat = 25
 
-    job_workers: int = Field(default=2, ge=0, description="How many jobs this process runs at once.")
-    max_jobs: int = Field(
-        default=1000, ge=1, description="How many jobs may be queued or running in the store."
-    )
-    max_job_seconds: float = Field(default=86400, gt=0, description="The longest that a job may run.")
-    max_job_attempts: int = Field(
-        default=3, ge=1, description="A job fails once so many processes died running it."
-    )
-    job_lease_seconds: float = Field(
-        default=10, gt=0, description="A job is taken over after so long a silence."
-    )
-    job_keep_seconds: float = Field(default=7 * 86400, gt=0, description="How long a finished job is kept.")
+    max_body_bytes: Bytes = 1 << 30
+    max_upload_bytes: Bytes = 16 << 30
+    max_memory_bytes: Bytes = Field(default_factory=lambda: int(_MEMORY_SHARE * (memory() or 8 << 30)))
+    max_columns: PositiveInt = 2_000_000
+    max_solutions: PositiveInt = 2_000_000
+    max_request_seconds: PositiveFloat = 600
+
+    job_workers: NonNegativeInt = 2
+    max_jobs: PositiveInt = 1000
+    max_job_seconds: PositiveFloat = 86400
+    max_job_attempts: PositiveInt = 3
+    job_lease_seconds: PositiveFloat = 10
+    job_keep_seconds: Annotated[float, Field(gt=0, le=1e10)] = 7 * 86400
+
+    @field_validator("api_keys", "allowed_hosts", mode="before")
+    @classmethod
+    def _split(cls, given: Any) -> Any:
+        return [entry.strip() for entry in given.split(",")] if isinstance(given, str) else given
+
+    @field_validator("api_keys")
+    @classmethod
+    def _check_keys(cls, entries: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+        keys = [found and found[1] for found in (_KEY.fullmatch(each.get_secret_value()) for each in entries)]
+        if None in keys or len(set(keys)) < len(keys):
+            raise ValueError(
+                "list each key once, as KEY or NAME:KEY, with commas between and no spaces inside"
+            )
+        return entries

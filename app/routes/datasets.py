@@ -8,12 +8,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
-from app.routes.working import in_pool
+from app.routes.working import context_of, in_pool, is_gzipped, received
 from app.schemas.datasets import Dataset, DatasetList
 from app.services import datasets as service
 from app.tables.files.options import ReadOptions
 from app.work.pool import RequestTask
-from solvers.types.errors import Refusal, TooLarge, quoted
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
@@ -62,17 +61,17 @@ async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query
     To pick a file here, choose `multipart/form-data` as the request body. Most files need no option:
     where one is ambiguous, the refusal names the cell and the option that settles it.
     """
-    state = request.app.state
+    state, datasets = request.app.state, context_of(request).datasets
     limit = state.settings.max_upload_bytes
 
     def store(body: Path) -> Response:
         content_type = request.headers.get("content-type", "")
-        dataset_id = service.upload(body, content_type, options, limit, state.converter, state.datasets)
-        response = _answer(state.datasets.describe(dataset_id), 201)
+        dataset_id = service.upload(body, content_type, options, limit, state.converter, datasets)
+        response = _answer(datasets.describe(dataset_id), 201)
         response.headers["Location"] = f"{request.url.path}/{dataset_id}"
         return response
 
-    async with contextmanager_in_threadpool(state.datasets.store.scratch()) as folder:
+    async with contextmanager_in_threadpool(datasets.store.scratch()) as folder:
         await _receive(request, folder / "body", limit)
         size = (folder / "body").stat().st_size
         return await in_pool(request, RequestTask(state.pool), lambda: store(folder / "body"), size)
@@ -85,32 +84,25 @@ def list_datasets(
     limit: Annotated[int, Query(ge=1, le=1000, description="The most datasets on a page.")] = 100,
 ) -> Response:
     """Each stored dataset's id and size, a page at a time."""
-    return _answer(service.page(request.app.state.datasets, after, limit))
+    return _answer(service.page(context_of(request).datasets, after, limit))
 
 
 @router.get("/{id}", response_model=Dataset, summary="Describe a dataset")
 def get_dataset(request: Request, dataset_id: DatasetId) -> Response:
     """What the upload answered with. For the example's id, run the upload's example first."""
-    return _answer(request.app.state.datasets.describe(dataset_id))
+    return _answer(context_of(request).datasets.describe(dataset_id))
 
 
 @router.delete("/{id}", status_code=204, summary="Delete a dataset")
 def delete_dataset(request: Request, dataset_id: DatasetId) -> None:
     """Fits that are already running on it finish, and models fitted on it keep working."""
-    request.app.state.datasets.delete(dataset_id)
+    context_of(request).datasets.delete(dataset_id)
 
 
 async def _receive(request: Request, file: Path, limit: int) -> None:
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "x-gzip"):
-        raise Refusal(f"The content encoding {quoted([encoding])} is not supported. Use gzip.")
-    too_large = TooLarge(f"The file is over the limit of {limit:,} bytes (SHRINKD_MAX_UPLOAD_BYTES).")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+    is_gzipped(request)  # The file's own first bytes will tell, but other encodings are refused.
     with file.open("wb") as opened:
-        async for chunk in request.stream():
-            if opened.tell() + len(chunk) > limit:
-                raise too_large
+        async for chunk in received(request, limit, "SHRINKD_MAX_UPLOAD_BYTES"):
             await run_in_threadpool(opened.write, chunk)
 
 

@@ -3,8 +3,12 @@
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request
-from fastapi.responses import RedirectResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, Field
+
+from app.errors import MEDIA_TYPE
+from app.routes.openapi import content
+from app.schemas.problem import Problem
 
 router = APIRouter(tags=["Operations"])
 
@@ -24,7 +28,11 @@ async def healthz() -> Health:
     return Health(status="ok")
 
 
-@router.get("/readyz", summary="Is it ready for work?")
+@router.get(
+    "/readyz",
+    summary="Is it ready for work?",
+    responses={503: {"description": "Not yet.", "content": content(Problem, MEDIA_TYPE)}},
+)
 async def readyz(request: Request) -> Health:
     """Answers 503 until the numerical kernels are compiled and loaded."""
     warming = request.app.state.warming
@@ -33,3 +41,9 @@ async def readyz(request: Request) -> Health:
     if warming.exception():
         raise HTTPException(503, "The kernels failed to load. The service's log holds the cause.")
     return Health(status="ok")
+
+
+@router.get("/metrics", summary="Metrics for Prometheus", response_class=PlainTextResponse)
+async def metrics(request: Request) -> PlainTextResponse:
+    """Counts and times of requests, the queue, jobs and memory, in Prometheus's text format."""
+    return PlainTextResponse(request.app.state.metrics.text(), media_type="text/plain; version=0.0.4")

@@ -45,7 +45,11 @@ def wants_job(request: Request) -> bool:
 
 
 def accept(request: Request, operation: str, body: Body) -> Response:
-    state, owner, key = request.app.state, "", request.headers.get("idempotency-key") or None
+    state, owner, key = (
+        request.app.state,
+        request.scope["owner"],
+        request.headers.get("idempotency-key") or None,
+    )
     if key and len(key) > _LONGEST_KEY:
         raise Refusal(f"`Idempotency-Key` may have at most {_LONGEST_KEY} characters.")
     if (job := state.jobs.repeated(owner, operation, body, key)) is None:
@@ -65,12 +69,12 @@ def accept(request: Request, operation: str, body: Body) -> Response:
 )
 def get_job(request: Request, job_id: JobId) -> Response:
     """Its status and progress, and at last its `result` or its `error`."""
-    answer = service.describe(request.app.state.jobs, job_id, "")
+    answer = service.describe(request.app.state.jobs, job_id, request.scope["owner"])
     return Response(msgspec.json.encode(answer), media_type="application/json")
 
 
 @router.delete("/{id}", status_code=204, summary="Cancel or delete a job")
 def delete_job(request: Request, job_id: JobId) -> None:
     """A job that is queued or running stops, and shows as `cancelled`. One that has ended is removed."""
-    service.cancel_or_remove(request.app.state.jobs, job_id, "")
+    service.cancel_or_remove(request.app.state.jobs, job_id, request.scope["owner"])
     request.app.state.runner.cancel(job_id)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Request, Response
 
 from app.routes.examples import examples_of
 from app.routes.openapi import content
-from app.routes.working import with_body
+from app.routes.working import context_of, with_body
 from app.schemas.encoding import to_json
 from app.schemas.model import ModelDocument, SavedAnswer
 from app.services.models import save_model
@@ -35,7 +35,7 @@ ModelId = Annotated[
 )
 async def add_model(request: Request) -> Response:
     """Stores a model document that was fitted earlier or elsewhere, as `save` would have."""
-    answer = await with_body(request, lambda body: to_json(save_model(body, request.app.state.context)))
+    answer = await with_body(request, lambda body: to_json(save_model(body, context_of(request))))
     return Response(answer, 201, media_type="application/json")
 
 
@@ -46,10 +46,10 @@ async def add_model(request: Request) -> Response:
 )
 def get_model(request: Request, model_id: ModelId) -> Response:
     """The document, as it was stored. For the example's id, run the example of `POST /v1/models` first."""
-    return Response(request.app.state.context.models.read(model_id), media_type="application/json")
+    return Response(context_of(request).models.read(model_id), media_type="application/json")
 
 
 @router.delete("/{id}", status_code=204, summary="Delete a saved model")
 def delete_model(request: Request, model_id: ModelId) -> None:
     """Copies of its document keep working."""
-    request.app.state.context.models.delete(model_id)
+    context_of(request).models.delete(model_id)

@@ -24,8 +24,17 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "description": "422 for a request that cannot be answered, 404 for an unknown id, 413 past a limit.",
         "content": content(Problem, MEDIA_TYPE),
-    }
+    },
+    503: {
+        "description": "The service is full or stopping. Send the request again after `Retry-After`.",
+        "content": content(Problem, MEDIA_TYPE),
+    },
+    507: {
+        "description": "The store's disk is full. Nothing was stored.",
+        "content": content(Problem, MEDIA_TYPE),
+    },
 }
+_API_KEY = {"type": "http", "scheme": "bearer", "description": "A key from SHRINKD_API_KEYS, if that is set."}
 
 
 class _Untitled(GenerateJsonSchema):
@@ -48,6 +57,10 @@ def complete_openapi(app: FastAPI) -> None:
         )
         components = document["components"]
         components["schemas"] = dict(sorted((components["schemas"] | found["$defs"]).items()))
+        components["securitySchemes"] = {"ApiKey": _API_KEY}
+        for path, operations in document["paths"].items():
+            for operation in operations.values() if path.startswith("/v1/") else ():
+                operation["security"] = [{"ApiKey": []}, {}]
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

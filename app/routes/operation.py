@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from app.routes import jobs
 from app.routes.examples import examples_of
 from app.routes.openapi import content
-from app.routes.working import with_body
+from app.routes.working import context_of, with_body
 from app.schemas.base import Schema
 from app.schemas.encoding import to_json
 from app.schemas.parsing import Body, parse
@@ -40,7 +40,7 @@ class Operation(Generic[S]):
         if jobs.wants_job(request):
             parse(body, self.request)  # What is wrong with the options is said at once.
             return jobs.accept(request, self.name, body)
-        return Response(self.run(body, request.app.state.context), media_type="application/json")
+        return Response(self.run(body, context_of(request)), media_type="application/json")
 
     def add_to(self, router: APIRouter) -> None:
         async def endpoint(request: Request) -> Response:

@@ -1,26 +1,75 @@
 """From a request on the event loop to work in the pool, and back."""
 
 import asyncio
-from collections.abc import Callable
+import gzip
+import io
+import zlib
+from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
+from app.errors import Halt
 from app.schemas.parsing import Body
-from app.work.pool import MOMENT, RequestTask
+from app.services.context import Context
+from app.work.pool import RequestTask
+from app.work.task import MOMENT
+from solvers.types.errors import Refusal, TooLarge, quoted
+from solvers.types.watch import checkpoint, need_memory
 
 R = TypeVar("R")
 
+SILENCE_SECONDS = 60
+
 _LONG_BYTES = 1 << 23  # A body that takes more than a moment to read.
+_BODY = "the body, which /v1/datasets would take as a file"
+
+
+def context_of(request: Request) -> Context:
+    """The caller's own datasets and models."""
+    return request.app.state.context_for(request.scope["owner"])
 
 
 async def with_body(request: Request, work: Callable[[Body], R]) -> R:
     """Parsing, solving and writing all happen in the pool, so the event loop stays free."""
-    task, body = RequestTask(request.app.state.pool), bytearray()
-    async for chunk in request.stream():  # `request.body()` would hold a large body twice.
-        body += chunk
-    return await in_pool(request, task, lambda: work(body), len(body))
+    state, packed = request.app.state, is_gzipped(request)
+    task, body, limit = RequestTask(state.pool), bytearray(), state.settings.max_body_bytes
+    try:
+        async for chunk in received(request, limit, "SHRINKD_MAX_BODY_BYTES"):
+            task.check_stop()
+            task.allow_memory(len(body) + len(chunk), _BODY, True)
+            body += chunk  # `request.body()` would hold a large body twice.
+        return await in_pool(
+            request, task, lambda: work(_unpacked(body, limit) if packed else body), len(body)
+        )
+    finally:
+        task.release()
+
+
+def is_gzipped(request: Request) -> bool:
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "x-gzip"):
+        raise Refusal(f"The content encoding {quoted([encoding])} is not supported. Use gzip.")
+    return encoding != "identity"
+
+
+async def received(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    """The body as it arrives. One that says it is too large is refused unread."""
+    size, declared, more = 0, int(request.headers.get("content-length", 0)), True
+    while more and max(size, declared) <= limit:
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            raise Halt(408, f"Nothing of the body arrived for {SILENCE_SECONDS} s.") from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, more = message.get("body", b""), message.get("more_body", False)
+        size += len(chunk)
+        yield chunk
+    if max(size, declared) > limit:
+        raise TooLarge(f"The body is over the limit of {limit:,} bytes ({setting}).")
 
 
 async def in_pool(request: Request, task: RequestTask, work: Callable[[], R], size: int) -> R:
@@ -47,3 +96,20 @@ async def in_pool(request: Request, task: RequestTask, work: Callable[[], R], si
         for listener in listeners:
             listener.cancel()
         del answer  # An error's traceback leads back here, and would keep every array alive.
+
+
+def _unpacked(packed: Body, limit: int) -> Body:
+    body = bytearray()
+    try:
+        with gzip.open(io.BytesIO(packed)) as source:
+            while chunk := source.read(1 << 20):
+                checkpoint()
+                if len(body) + len(chunk) > limit:
+                    raise TooLarge(
+                        f"Unpacked, the body is over the limit of {limit:,} bytes (SHRINKD_MAX_BODY_BYTES)."
+                    )
+                need_memory(len(body) + len(chunk), "the unpacked body")
+                body += chunk
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Refusal("The gzip data is damaged or cut short. Send the body again.") from None
+    return body

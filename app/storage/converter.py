@@ -8,18 +8,23 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from subprocess import PIPE, Popen
+from selectors import EVENT_READ, DefaultSelector
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Literal
 
 import msgspec
 
+from app.logs import log
+from app.memory import resident
 from app.storage.layout import write_table
 from app.tables.files.options import ReadOptions
 from app.tables.files.reader import read_file
 from solvers.types.errors import Refusal, TooLarge
+from solvers.types.watch import checkpoint, need_memory
 
-_Reply = tuple[Literal["digest", "refused", "too_large"], str]
+_Reply = tuple[Literal["digest", "refused", "too_large", "os_error"], str]
 _SMALL_BYTES = 1 << 26
+_LOOK_SECONDS = 0.02
 
 
 class Converter:
@@ -40,14 +45,22 @@ class Converter:
         assert worker.stdin is not None and worker.stdout is not None
         with suppress(BrokenPipeError):
             worker.stdin.write(request + b"\n")
-        reply = worker.stdout.readline()
+        try:
+            reply = _awaited(worker)
+        except Exception:
+            _stop(worker)
+            raise
         if not reply or sum(each.stat().st_size for each in [file, *folder.iterdir()]) > _SMALL_BYTES:
             _stop(worker)  # Which also returns its memory.
+            if not reply:
+                log("reader_died", "warning", code=worker.returncode)
             worker = _start()
         self._idle.append(worker)
         if not reply:
             raise Refusal("The file is damaged, or needs more memory than the service has. Write it again.")
         outcome, text = msgspec.json.decode(reply, type=_Reply)
+        if outcome == "os_error":
+            raise OSError(int(text), os.strerror(int(text)))
         if outcome != "digest":
             raise TooLarge(text) if outcome == "too_large" else Refusal(text)
         return text
@@ -60,9 +73,23 @@ class Converter:
         return _start()
 
 
+def _awaited(worker: "Popen[bytes]") -> bytes:
+    """Its reply. Meanwhile its memory counts as the request's, which may also be stopped."""
+    assert worker.stdout is not None
+    with DefaultSelector() as selector:
+        selector.register(worker.stdout, EVENT_READ)
+        while not selector.select(_LOOK_SECONDS):
+            checkpoint()
+            need_memory(resident(worker.pid), "reading the file")
+    return worker.stdout.readline()
+
+
 def _start() -> "Popen[bytes]":
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-    return Popen([sys.executable, "-P", "-m", __name__], 0, stdin=PIPE, stdout=PIPE, env=environment)
+    # What a library prints may quote the file, so it stays out of the log.
+    return Popen(
+        [sys.executable, "-P", "-m", __name__], 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment
+    )
 
 
 def _stop(worker: "Popen[bytes]") -> None:
@@ -77,11 +104,13 @@ def _reply(file: str, options: dict[str, object], max_bytes: int, folder: str) -
     except Refusal as refusal:
         return "too_large" if isinstance(refusal, TooLarge) else "refused", refusal.message
     except OSError as error:
-        return "too_large", f"The service could not store the table: {error.strerror}."
+        return "os_error", str(error.errno or 0)
 
 
 if __name__ == "__main__":
+    with suppress(OSError):  # If memory runs out, Linux is to kill this process, and not the service.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     with suppress(KeyboardInterrupt), open(os.dup(1), "wb", 0) as replies:
-        os.dup2(2, 1)  # Whatever a library prints goes to the log.
+        os.dup2(2, 1)  # Nor may it mix with the replies.
         for line in sys.stdin.buffer:
             replies.write(msgspec.json.encode(_reply(*msgspec.json.decode(line))) + b"\n")

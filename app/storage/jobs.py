@@ -20,6 +20,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from app.errors import NotFound
+from app.logs import request_id
 from app.storage.store import Store
 from solvers.types.errors import Refusal, quoted
 
@@ -43,6 +44,7 @@ class Job(_Document):
     created: float
     digest: str  # of the operation and the body
     key: str | None
+    request_id: str | None = None  # of its submission, for the log
 
 
 class Claim(_Document):
@@ -64,24 +66,26 @@ class Outcome(_Document):
 
 class Jobs:
     def __init__(self, store: Store, keep_seconds: float) -> None:
-        self._store, self._keep_seconds = store, keep_seconds
+        self.store, self._keep_seconds = store, keep_seconds
 
     def add(self, owner: str, operation: str, body: bytes | bytearray, key: str | None) -> Job:
         """Once this returns, the job outlives the process."""
-        now, digest = time(), hashlib.sha256(operation.encode())
-        digest.update(body)
+        now = time()
         job_id = f"{int(now * 1000):012x}{secrets.token_hex(10)}"
-        job = Job(job_id, owner, operation, now, digest.hexdigest(), _key_name(owner, key))
+        job = Job(
+            job_id, owner, operation, now, _digest(operation, body), _key_name(owner, key), request_id.get()
+        )
         try:
-            self._store.write(body, *_at(job.id, "request.json"))
-            self._store.write(msgspec.json.encode(job), *_at(job.id, "job.json"))
-            while job.key and not self._store.create(job.id.encode(), "jobs", "keys", job.key):
+            self.store.write(body, *_at(job.id, "request.json"))
+            self.store.write(msgspec.json.encode(job), *_at(job.id, "job.json"))
+            while job.key and not self.store.create(job.id.encode(), "jobs", "keys", job.key):
                 if earlier := self.repeated(owner, operation, body, key):
-                    self._store.delete(*_at(job.id))
+                    self.store.delete(*_at(job.id))
                     return earlier
-            self._store.write(b"\n", "jobs", "open", job.id)
+            self.store.write(b"\n", "jobs", "open", job.id)
         except Exception:
-            self.remove(job)
+            with suppress(Exception):
+                self.remove(job)
             raise
         return job
 
@@ -95,12 +99,10 @@ class Jobs:
         except NotFound:
             self._forget(name, job_id)
             return None
-        digest = hashlib.sha256(operation.encode())
-        digest.update(body)
-        if digest.hexdigest() != job.digest:
+        if _digest(operation, body) != job.digest:
             raise Refusal("This `Idempotency-Key` was used for a different request. Send a new key.")
         if outcome is None:  # The first submission may have been cut short.
-            self._store.write(b"\n", "jobs", "open", job.id)
+            self.store.write(b"\n", "jobs", "open", job.id)
         return job
 
     def find(self, job_id: str, owner: str) -> tuple[Job, Outcome | None]:
@@ -114,44 +116,44 @@ class Jobs:
         return self._read(Job, job_id, "job.json")
 
     def body(self, job: Job) -> bytes:
-        return self._store.read(*_at(job.id, "request.json"))
+        return self.store.read(*_at(job.id, "request.json"))
 
     def open_ids(self) -> list[str]:
-        return self._store.list("jobs", "open")
+        return self.store.list("jobs", "open")
 
     def standing(self, job_id: str) -> tuple[bool, Claim | None]:
         """Whether the job has ended or is gone, and its latest claim."""
-        names = self._store.list(*_at(job_id))
+        names = self.store.list(*_at(job_id))
         last = max((name for name in names if name.startswith("claim-")), default=None)
         ended = "outcome.json" in names or "job.json" not in names
         return ended, None if last is None else self._read(Claim, job_id, last)
 
     def claim(self, job_id: str, claim: Claim) -> bool:
-        return self._store.create(msgspec.json.encode(claim), *_at(job_id, _claim_name(claim.number)))
+        return self.store.create(msgspec.json.encode(claim), *_at(job_id, _claim_name(claim.number)))
 
     def renew(self, job_id: str, claim: Claim) -> None:
-        self._store.write(msgspec.json.encode(claim), *_at(job_id, _claim_name(claim.number)))
+        self.store.write(msgspec.json.encode(claim), *_at(job_id, _claim_name(claim.number)))
 
     def end(self, job_id: str, status: Any, progress: float, **how: Any) -> None:
         """The first outcome stands."""
         now = time()
         outcome = Outcome(status, now, now + self._keep_seconds, progress, **how)
-        self._store.create(msgspec.json.encode(outcome), *_at(job_id, "outcome.json"))
+        self.store.create(msgspec.json.encode(outcome), *_at(job_id, "outcome.json"))
         self.close(job_id)
 
     def close(self, job_id: str) -> None:
-        self._store.delete(*_at(job_id, "request.json"))
-        self._store.delete("jobs", "open", job_id)
+        self.store.delete(*_at(job_id, "request.json"))
+        self.store.delete("jobs", "open", job_id)
 
     def remove(self, job: Job) -> None:
         if job.key:
             self._forget(job.key, job.id)
-        self._store.delete(*_at(job.id, "job.json"))
-        self._store.delete(*_at(job.id))
+        self.store.delete(*_at(job.id, "job.json"))
+        self.store.delete(*_at(job.id))
 
     def remove_expired(self) -> None:
         now, open_ids = time(), set(self.open_ids())
-        for job_id in self._store.list("jobs", "all"):
+        for job_id in self.store.list("jobs", "all"):
             age = now - int(job_id[:12], 16) / 1000
             if job_id in open_ids or age < self._keep_seconds:
                 continue
@@ -161,16 +163,16 @@ class Jobs:
 
     def _id_of(self, key_name: str) -> str | None:
         with suppress(FileNotFoundError):
-            return self._store.read("jobs", "keys", key_name).decode()
+            return self.store.read("jobs", "keys", key_name).decode()
         return None
 
     def _forget(self, key_name: str, job_id: str) -> None:
         if self._id_of(key_name) == job_id:
-            self._store.delete("jobs", "keys", key_name)
+            self.store.delete("jobs", "keys", key_name)
 
     def _read(self, kind: type[D], job_id: str, name: str) -> D | None:
         try:
-            content = self._store.read(*_at(job_id, name))
+            content = self.store.read(*_at(job_id, name))
         except FileNotFoundError:
             return None
         if (version := msgspec.json.decode(content, type=_Document).version) != VERSION:
@@ -184,6 +186,12 @@ def _at(job_id: str, *name: str) -> tuple[str, ...]:
 
 def _claim_name(number: int) -> str:
     return f"claim-{number:06}.json"
+
+
+def _digest(operation: str, body: bytes | bytearray) -> str:
+    digest = hashlib.sha256(operation.encode())
+    digest.update(body)
+    return digest.hexdigest()
 
 
 def _key_name(owner: str, key: str | None) -> str | None:

@@ -1,19 +1,39 @@
 """Files under keys such as `datasets/<id>/table.json`, in a local folder or any fsspec store."""
 
+import copy
 import os
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from math import inf
 from pathlib import Path
+from time import time
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from app.errors import Busy, is_disk_full
+from app.logs import log_error
+from app.storage.copies import Copies
+
 _PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_ABANDONED_SECONDS = 86400
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    """Each kind of store has errors of its own for being out of reach."""
+    try:
+        yield
+    except (FileNotFoundError, FileExistsError, MemoryError, Busy):
+        raise
+    except Exception as error:
+        if is_disk_full(error):
+            raise
+        log_error("store_failed", error)
+        raise Busy("The store cannot be read or written (SHRINKD_STORE). The log holds the cause.") from None
 
 
 class Store:
@@ -22,16 +42,30 @@ class Store:
     Reading an absent key raises `FileNotFoundError`. Nothing is created before the first write.
     """
 
-    def __init__(self, url: str | os.PathLike[str]) -> None:
+    def __init__(self, url: str | os.PathLike[str], cache_bytes: float = inf) -> None:
         self._fs, self._root = fsspec.url_to_fs(os.fspath(url), use_listings_cache=False)
         self._is_local = isinstance(self._fs, LocalFileSystem)
+        self._copies = Copies(cache_bytes)
+        self._prefix: tuple[str, ...] = ()
 
+    def under(self, *key: str) -> "Store":
+        """The part of this store below a key."""
+        part = copy.copy(self)
+        part._prefix = self._checked(key)
+        return part
+
+    @_reaching()
     def read(self, *key: str) -> bytes:
-        return bytes(self._fs.cat_file(self._path(key)))
+        if not self._is_local:
+            return bytes(self._fs.cat_file(self._path(key)))
+        with open(self._path(key), "rb", 0) as file:  # Scoring a row takes less time than fsspec would.
+            return file.readall()
 
+    @_reaching()
     def exists(self, *key: str) -> bool:
         return bool(self._fs.exists(self._path(key)))
 
+    @_reaching()
     def list(self, *key: str) -> list[str]:
         """The names directly under a key."""
         try:
@@ -41,11 +75,13 @@ class Store:
         names = (path.rstrip("/").rpartition("/")[2] for path in paths)
         return sorted(name for name in names if _PART.fullmatch(name))
 
+    @_reaching()
     def write(self, content: bytes | bytearray, *key: str) -> None:
         with self.scratch() as folder:
             (folder / "content").write_bytes(content)
             self.move_in(folder / "content", *key)
 
+    @_reaching()
     def create(self, content: bytes, *key: str) -> bool:
         """Writes the file unless it exists. Of any number of processes that try, one succeeds."""
         try:
@@ -59,6 +95,7 @@ class Store:
             return False
         return True
 
+    @_reaching()
     def move_in(self, file: Path, *key: str) -> None:
         """Stores a file from a scratch folder."""
         path = self._path(key)
@@ -68,44 +105,54 @@ class Store:
             self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
             self._fs.put_file(str(file), path)  # An object store shows an object only once it is whole.
 
+    @_reaching()
     def delete(self, *key: str) -> None:
         """Removes a file, or all that is under a key."""
         with suppress(FileNotFoundError):
             self._fs.rm(self._path(key), recursive=True)
         if not self._is_local:
-            shutil.rmtree(Path(self._cache.name, *key), ignore_errors=True)
+            self._copies.drop(self._checked(key))
 
+    @_reaching()
     def local(self, *key: str) -> Path:
-        """A path on this machine for a file that never changes. A remote one is fetched once."""
-        path = self._path(key)
-        if self._is_local:
-            return Path(path)
-        copy = Path(self._cache.name, *key)
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
+        """A path on this machine for a file that never changes. A remote one is copied here."""
+
+        def fetch(target: Path) -> None:
             with self.scratch() as folder:
-                self._fs.get_file(path, str(folder / "content"))
-                os.replace(folder / "content", copy)
-        return copy
+                self._fs.get_file(self._path(key), str(folder / "content"))
+                os.replace(folder / "content", target)
+
+        return Path(self._path(key)) if self._is_local else self._copies.get(self._checked(key), fetch)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the store's own disk, from which `move_in` copies nothing."""
-        folder = Path(self._root if self._is_local else self._cache.name, ".scratch", uuid.uuid4().hex)
-        folder.mkdir(parents=True)
+        with _reaching():
+            folder = self._scratches / uuid.uuid4().hex
+            folder.mkdir(parents=True)
         try:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    @cached_property
-    def _cache(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="shrinkd-")
+    def remove_abandoned(self) -> None:
+        """Removes the scratch folders that a killed process left behind."""
+        for folder in self._scratches.glob("*"):
+            with suppress(FileNotFoundError):
+                if folder.stat().st_mtime < time() - _ABANDONED_SECONDS:
+                    shutil.rmtree(folder)
 
-    def _path(self, key: tuple[str, ...]) -> str:
+    @property
+    def _scratches(self) -> Path:
+        return Path(self._root if self._is_local else self._copies.folder, ".scratch")
+
+    def _checked(self, key: tuple[str, ...]) -> tuple[str, ...]:
         if not key or not all(map(_PART.fullmatch, key)):
             raise FileNotFoundError("Not a key")
-        return "/".join([self._root.rstrip("/"), *key])
+        return *self._prefix, *key
+
+    def _path(self, key: tuple[str, ...]) -> str:
+        return "/".join([self._root.rstrip("/"), *self._checked(key)])
 
 
 def _publish(file: Path, target: Path, name: Callable[[Path, Path], None]) -> None:

@@ -5,72 +5,32 @@ still computing after a moment moves to the long lane, where it may have to wait
 never waits for a long one to end.
 """
 
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from threading import Lock, get_ident
-from time import monotonic, thread_time
+from time import thread_time
 from typing import TypeVar
 
 from app.errors import Busy
 from app.settings import Settings
-from app.work.task import Task
+from app.work.budget import Budget
+from app.work.lane import Lane
+from app.work.task import MOMENT, Task
 
 R = TypeVar("R")
 
-MOMENT = 0.1  # seconds
-
 _OVERDUE = (
     "The request took longer than the limit of {:g} s (SHRINKD_MAX_REQUEST_SECONDS). "
-    "Send it with `Prefer: respond-async` to run it as a job."
+    "With `Prefer: respond-async`, a fit runs as a job, which has longer."
 )
 
 
-class Lane:
-    """So many places, handed on in the order of arrival."""
-
-    def __init__(self, places: int, most_waiting: int) -> None:
-        self.places, self.most_waiting, self.running = places, most_waiting, 0
-        self.waiting: deque[Lock] = deque()
-        self._lock = Lock()
-
-    def enter(self, check: Callable[[], None]) -> None:
-        """Waits for a place, unless `check` raises."""
-        with self._lock:
-            if self.running < self.places:
-                self.running += 1
-                return
-            if len(self.waiting) >= self.most_waiting:
-                raise Busy(
-                    f"All workers are busy and the queue of {self.most_waiting} is full (SHRINKD_MAX_QUEUE). "
-                    "Try again, or send `Prefer: respond-async`."
-                )
-            self.waiting.append(turn := Lock())
-            turn.acquire()
-        try:
-            while not turn.acquire(timeout=MOMENT):
-                check()
-        except Exception:
-            with self._lock:
-                if still_waiting := turn in self.waiting:
-                    self.waiting.remove(turn)
-            if not still_waiting:
-                self.leave()
-            raise
-
-    def leave(self) -> None:
-        with self._lock:
-            if self.waiting:
-                self.waiting.popleft().release()
-            else:
-                self.running -= 1
-
-
 class Pool:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.short = Lane(settings.workers, settings.max_requests)
+    def __init__(self, settings: Settings, budget: Budget) -> None:
+        self.settings, self.budget = settings, budget
+        # One that is slow to reach a checkpoint must not hold up those behind it.
+        self.short = Lane(settings.workers, settings.max_requests, patience=MOMENT / 2)
         self.long = Lane(settings.workers, settings.max_queue)
         self.tasks: set[RequestTask] = set()
         self._threads = ThreadPoolExecutor(settings.max_requests, "request")  # They start on demand.
@@ -93,7 +53,7 @@ class Pool:
 
 class RequestTask(Task):
     def __init__(self, pool: Pool) -> None:
-        super().__init__(pool.settings.max_request_seconds, _OVERDUE)
+        super().__init__(pool.settings, pool.budget, pool.settings.max_request_seconds, _OVERDUE)
         self._pool, self._moving = pool, Lock()
         self._lane: Lane | None = None
         self._clocks: dict[int, float] = {}
@@ -110,27 +70,22 @@ class RequestTask(Task):
             self._move(None)
             self._pool.tasks.discard(self)
 
-    def check(self) -> None:
-        self.check_stop()
-        if self._lane is self._pool.long or monotonic() - self.started < MOMENT:
-            return
-        # The thread's own clock, since on a busy machine any request is slow.
-        spent = thread_time() - self._clocks.setdefault(get_ident(), thread_time())
-        if spent > MOMENT or self._lane is None:
+    def _check_long(self) -> None:
+        if self._lane is not self._pool.long:
+            # The thread's own clock, since on a busy machine any request is slow.
+            spent = thread_time() - self._clocks.setdefault(get_ident(), thread_time())
+            if spent < MOMENT and self._lane is not None:
+                return
             with self._moving:
                 self.check_stop()
-                self._move(self._pool.long)
+                self._or_stop(lambda: self._move(self._pool.long))
+        super()._check_long()
 
     def _move(self, lane: Lane | None) -> None:
-        if lane is self._lane:
-            return
-        if self._lane is not None:
-            self._lane.leave()
-        self._lane = None
-        if lane is not None:
-            try:
+        if lane is not self._lane:
+            left, self._lane = self._lane, None
+            if left is not None:
+                left.leave()
+            if lane is not None:
                 lane.enter(self.check_stop)
-            except Busy as busy:
-                self.stop(busy)  # For its other threads.
-                raise
-        self._lane = lane
+            self._lane = lane

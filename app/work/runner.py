@@ -1,23 +1,25 @@
 """Claims jobs from the store, runs them, and keeps their leases."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from threading import Event, Lock, Thread
-from time import monotonic, time
-from typing import TypeVar
+from time import monotonic, sleep, time
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from app.errors import Busy, Halt, problem_of
+from app.errors import Busy, Halt, is_disk_full, problem_of
+from app.logs import log, log_error, request_id
 from app.settings import Settings
 from app.storage.jobs import Claim, Job, Jobs
+from app.work.budget import Budget
 from app.work.task import Task
 
 R = TypeVar("R")
+Json = dict[str, Any]
 
-_log = logging.getLogger("shrinkd")
 
 _OVERDUE = "The job ran for longer than the limit of {:g} s (SHRINKD_MAX_JOB_SECONDS)."
 _SWEEP_SECONDS = 600
@@ -42,8 +44,17 @@ class Runner:
     """`perform` gives the answer to a job's body. The same body always gets the same answer, so no harm
     is done if a process that was only slow finishes a job that another has taken over."""
 
-    def __init__(self, jobs: Jobs, settings: Settings, perform: Callable[[Job, bytes], bytes]) -> None:
-        self._jobs, self._settings, self._perform = jobs, settings, perform
+    def __init__(
+        self,
+        jobs: Jobs,
+        settings: Settings,
+        budget: Budget,
+        perform: Callable[[Job, bytes], bytes],
+        count: Callable[[str], None],
+    ) -> None:
+        self._jobs, self._settings, self._budget = jobs, settings, budget
+        self._perform, self._count = perform, count
+        self._deadline = inf
         self._beat = min(1.0, settings.job_lease_seconds / 5)
         self._wake, self._draining, self._closed = Event(), Event(), Event()
         self._threads = [
@@ -64,17 +75,18 @@ class Runner:
             run.task.stop(_Lost())
 
     def drain(self) -> None:
-        """Starts no more jobs."""
+        """Starts no more jobs, and starts the clock for those that run."""
+        self._deadline = min(self._deadline, monotonic() + self._settings.drain_seconds)
         self._draining.set()
         self.wake()
 
-    def close(self, deadline: float) -> None:
-        """Lets the running jobs finish until `deadline`, and gives the rest back to the queue."""
+    def close(self) -> None:
+        """Lets the running jobs finish while there is time, and gives the rest back to the queue."""
         self.drain()
         self._threads[0].join()
         runs = list(self.runs.values())
         for run in runs:
-            run.thread.join(max(0, deadline - monotonic()))
+            run.thread.join(max(0, self._deadline - monotonic()))
             run.task.stop(Busy("The service is stopping."))
         for run in runs:
             run.thread.join()
@@ -109,38 +121,57 @@ class Runner:
         claim = Claim(number, deaths, time() + self._settings.job_lease_seconds)
         if self._jobs.claim(job_id, claim):
             thread = Thread(target=self._run, args=[job_id], name="job", daemon=True)
-            task = Task(self._settings.max_job_seconds, _OVERDUE)
+            task = Task(self._settings, self._budget, self._settings.max_job_seconds, _OVERDUE)
             self.runs[job_id] = _Run(job, claim, task, thread, Lock())
             thread.start()
 
     def _run(self, job_id: str) -> None:
         run = self.runs[job_id]
+        request_id.set(run.job.request_id)
+        log("job_started", job=job_id, run=run.claim.number)
         try:
-            status = _surviving(self._finish, run)
-            fields = {"job": job_id, "status": status, "seconds": round(monotonic() - run.task.started, 3)}
-            _log.info("A job's run ended.", extra={"fields": fields})
+            ending = self._compute(run)
+            # The lease is kept meanwhile, so an answer outlasts a store that is away for a while.
+            while (status := _surviving(self._record, run, ending)) is None and monotonic() < self._deadline:
+                sleep(self._beat)
+            log("job_ended", job=job_id, status=status, seconds=round(monotonic() - run.task.started, 3))
+            self._count(status or "stopped")
         finally:
             del self.runs[job_id]
             self.wake()
 
-    def _finish(self, run: _Run) -> str:
-        job, jobs = run.job, self._jobs
+    def _compute(self, run: _Run) -> bytes | Json | None:
+        """The answer, or the problem, or None if the job is to run again."""
         try:
-            result = run.task.run(lambda: self._perform(job, jobs.body(job)))
-            jobs.end(job.id, "succeeded", 1.0, result=msgspec.Raw(result))
-            return "succeeded"
-        except _Lost:
+            return run.task.run(lambda: self._perform(run.job, self._jobs.body(run.job)))
+        except (_Lost, Busy):
+            return None
+        except Exception as error:
+            return problem_of(error)
+
+    def _record(self, run: _Run, ending: bytes | Json | None) -> str:
+        job_id, jobs = run.job.id, self._jobs
+        if self._is_lost(run):
             return "stopped"
-        except Busy:
+        if ending is None:
             with run.writing:
                 run.over, until = True, 0 if self._draining.is_set() else time() + _RETRY_SECONDS
-                jobs.renew(job.id, replace(run.claim, until=until, released=True))
+                jobs.renew(job_id, replace(run.claim, until=until, released=True))
             return "queued"
-        except Exception as error:
-            if jobs.standing(job.id)[0]:
-                return "stopped"
-            jobs.end(job.id, "failed", run.task.progress, error=problem_of(error))
-            return "failed"
+        if not isinstance(ending, dict):
+            try:
+                jobs.end(job_id, "succeeded", 1.0, result=msgspec.Raw(ending))
+                return "succeeded"
+            except OSError as error:
+                if not is_disk_full(error):
+                    raise
+                ending = problem_of(error)
+        jobs.end(job_id, "failed", run.task.progress, error=ending)
+        return "failed"
+
+    def _is_lost(self, run: _Run) -> bool:
+        ended, last = self._jobs.standing(run.job.id)
+        return ended or (last is not None and last.number > run.claim.number)
 
     def _renew(self) -> None:
         while not self._closed.wait(self._beat):
@@ -148,8 +179,7 @@ class Runner:
                 _surviving(self._renew_one, run)
 
     def _renew_one(self, run: _Run) -> None:
-        ended, last = self._jobs.standing(run.job.id)
-        if ended or (last and last.number > run.claim.number):
+        if self._is_lost(run):
             return run.task.stop(_Lost())
         with run.writing:
             if not run.over:
@@ -159,12 +189,13 @@ class Runner:
     def _sweep(self) -> None:
         while not self._closed.wait(min(_SWEEP_SECONDS, self._settings.job_keep_seconds)):
             _surviving(self._jobs.remove_expired)
+            _surviving(self._jobs.store.remove_abandoned)
 
 
 def _surviving(action: Callable[..., R], *arguments: object) -> R | None:
     """A store that fails now may work at the next beat."""
     try:
         return action(*arguments)
-    except Exception:
-        _log.exception("The jobs could not be read or written.")
+    except Exception as error:
+        log_error("jobs_failed", error)
         return None

@@ -23,6 +23,15 @@ class Watch:
     def check(self) -> None:
         """Called often, from any thread. It may block, to let other work go first."""
 
+    def allow_memory(self, size: float, purpose: str, once: bool) -> None:
+        """See `need_memory`."""
+
+    def allow_columns(self, count: int) -> None:
+        """See `need_columns`."""
+
+    def allow_solutions(self, count: int) -> None:
+        """See `need_solutions`."""
+
 
 @dataclass
 class _Share:
@@ -47,6 +56,24 @@ def watched(watch: Watch) -> Iterator[None]:
 def checkpoint() -> None:
     """Call this in every loop that can run for more than a moment."""
     _current.get().watch.check()
+
+
+def need_memory(size: float, purpose: str, *, once: bool = False) -> None:
+    """Call this before allocating what can be far larger than the table, with the bytes that it leads to.
+
+    A purpose counts at its largest: in each thread that names it, or just `once`.
+    """
+    _current.get().watch.allow_memory(size, purpose, once)
+
+
+def need_columns(count: int) -> None:
+    """Call this before making a name or a coefficient for each of so many columns."""
+    _current.get().watch.allow_columns(count)
+
+
+def need_solutions(count: int) -> None:
+    """Call this before a loop of fits, with its lambdas times its folds or resamples times its options."""
+    _current.get().watch.allow_solutions(count)
 
 
 class Tally:

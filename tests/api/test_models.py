@@ -51,7 +51,7 @@ def test_a_deleted_model_is_gone(client, post):
 
 
 def test_nothing_is_stored_unless_asked(client, post):
-    store = client.app.state.context.models.store
+    store = client.app.state.context_for("").models.store
     before = store.list("models")
     assert "model_id" not in post("/v1/fit", CARS | {"lambda": 0.123})
     assert store.list("models") == before

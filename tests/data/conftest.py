@@ -16,7 +16,9 @@ def upload(client):
 @pytest.fixture
 def read(client, upload):
     """Uploads a file, and gives the source that a fit would see."""
-    return lambda content, **options: client.app.state.datasets.open(upload(content, **options)["id"])
+    return lambda content, **options: client.app.state.context_for("").datasets.open(
+        upload(content, **options)["id"]
+    )
 
 
 @pytest.fixture

@@ -32,7 +32,10 @@ def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) ->
     if n_rows == 0:
         raise Refusal("The table is empty: it has no rows.")
     if n_rows > MAX_ROWS or 8 * n_rows * len(names) > max_bytes:
-        raise TooLarge(f"A table may have {MAX_ROWS:,} rows, and {max_bytes:,} bytes at 8 bytes a cell.")
+        raise TooLarge(
+            f"A table may have {MAX_ROWS:,} rows, and {max_bytes:,} bytes at 8 bytes a cell "
+            "(SHRINKD_MAX_UPLOAD_BYTES)."
+        )
     check_options(options, names)
     for group in groups(len(names), n_rows):
         with _readable(form):

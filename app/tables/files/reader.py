@@ -11,6 +11,7 @@ from app.tables.files.options import ReadOptions
 from app.tables.files.spool import read_rows
 from app.tables.source import Named
 from solvers.types.errors import Refusal, TooLarge
+from solvers.types.watch import checkpoint
 
 _FORMATS = "Send one table as CSV, TSV, xlsx, Parquet or Arrow."
 
@@ -22,7 +23,7 @@ def read_file(file: Path, options: ReadOptions, max_bytes: int) -> Iterator[Name
     if form := columnar.format_of(head):
         return columnar.read_columns(file, form, options, max_bytes)
     if head.startswith(b"PK\x03\x04"):
-        rows = workbook.read_sheet(file, options)
+        rows = workbook.read_sheet(file, options, max_bytes)
         return read_rows(lambda: iter([rows]), options, file.parent)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise Refusal(f"The file is an old or encrypted workbook. Save it as a plain xlsx. {_FORMATS}")
@@ -44,8 +45,11 @@ def unpacked(file: Path, max_bytes: int) -> Path:
     try:
         with gzip.open(file) as source, content.open("wb") as target:
             while chunk := source.read(1 << 20):
+                checkpoint()
                 if target.tell() + len(chunk) > max_bytes:
-                    raise TooLarge(f"Unpacked, the file is over the limit of {max_bytes:,} bytes.")
+                    raise TooLarge(
+                        f"Unpacked, the file is over {max_bytes:,} bytes (SHRINKD_MAX_UPLOAD_BYTES)."
+                    )
                 target.write(chunk)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise Refusal("The gzip data is damaged or cut short. Send the file again.") from None

@@ -19,9 +19,9 @@ MAX_CELLS = 30_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*+(?<!/)>')
 
 
-def read_sheet(file: Path, options: ReadOptions) -> Rows:
+def read_sheet(file: Path, options: ReadOptions, max_bytes: int) -> Rows:
     try:
-        _check_size(file)
+        _check_size(file, max_bytes)
         book = fastexcel.read_excel(file.read_bytes())
         name = _chosen(book, options.sheet)
         texts, numbers = (_cells(book, name, dtype) for dtype in ("string", "float"))
@@ -55,12 +55,14 @@ def _chosen(book: fastexcel.ExcelReader, name: str | None) -> str:
     return name
 
 
-def _check_size(file: Path) -> None:
+def _check_size(file: Path, max_bytes: int) -> None:
     """The reader makes room for the whole rectangle around a sheet's cells, so one far-off cell is costly."""
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Refusal("The file is a zip archive but no xlsx workbook. Unpack it, or save it as xlsx.")
-        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+        if (size := sum(part.file_size for part in archive.infolist())) > max_bytes:
+            raise TooLarge(f"Unpacked, the workbook is over {max_bytes:,} bytes (SHRINKD_MAX_UPLOAD_BYTES).")
+        if size > MAX_BYTES:
             raise TooLarge(f"Unpacked, the workbook is over {MAX_BYTES:,} bytes. Save the sheet as CSV.")
         for part in (name for name in archive.namelist() if "worksheets/" in name):
             width, height = 0, 0
