@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.routes.examples import examples_of
 from app.routes.openapi import content
-from app.routes.working import with_body
+from app.routes.working import context_of, with_body
 from app.schemas.export import ExportRequest
 from app.schemas.parsing import Body, parse
 from app.services.export import run_export
@@ -35,8 +35,6 @@ async def export(request: Request) -> Response:
     def respond(body: Body) -> Response:
         asked = parse(body, ExportRequest)
         headers = {"Content-Disposition": f'attachment; filename="model.{asked.format}"'}
-        return Response(
-            run_export(asked, request.app.state.context), 200, headers, _MEDIA_TYPES[asked.format]
-        )
+        return Response(run_export(asked, context_of(request)), 200, headers, _MEDIA_TYPES[asked.format])
 
     return await with_body(request, respond)
