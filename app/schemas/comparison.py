@@ -81,7 +81,7 @@ class CompareAnswer(Answer):
     intercepts: dict[str, ByLabel] = Field(description="By method.")
     coefficients: dict[str, dict[str, ByLabel]] = Field(
         description="By feature and then by method, in the data's units. Null where a method has no such "
-        "column, as for a reference level."
+        "column, as for a reference level. A tree has none: its regions are in its `fit`."
     )
     methods: list[ComparedMethod] = Field(description="In the order of the request.")
     folds: FoldsUsed = Field(description="The outer folds.")

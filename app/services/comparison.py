@@ -28,7 +28,8 @@ def run_compare(request: CompareRequest, context: Context) -> Json:
     fits = {
         entry.label: fit_answer(entry.tuned.fit, inputs, store) for entry in result.entries if entry.tuned
     }
-    columns = {label: fit["coefficients"] for label, fit in fits.items()}
+    linear = [entry.label for entry in result.entries if entry.tuned and entry.method.linear]
+    columns = {label: fits[label]["coefficients"] for label in linear}
     # Those with a column for every level come first, and so set the order.
     names = dict.fromkeys(name for each in sorted(columns.values(), key=len, reverse=True) for name in each)
     return {
@@ -42,7 +43,7 @@ def run_compare(request: CompareRequest, context: Context) -> Json:
             {"first": first, "second": second, **vars(estimate)}
             for (first, second), estimate in result.differences.items()
         ],
-        "intercepts": {label: fit["intercept"] for label, fit in fits.items()},
+        "intercepts": {label: fits[label]["intercept"] for label in linear},
         "coefficients": {name: {label: each.get(name) for label, each in columns.items()} for name in names},
         "methods": [_method(entry, result, fits.get(entry.label)) for entry in result.entries],
         "folds": folds_answer(splits.ids, splits.partition.count, result.failures, result.unconverged),

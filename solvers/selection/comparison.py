@@ -18,6 +18,7 @@ from solvers.selection.cv import CrossValidation, tune
 from solvers.selection.fit import fit_at
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
+from solvers.types.watch import Tally
 
 MOST_FOLDS = 100  # The work grows with the square of their number.
 
@@ -79,16 +80,19 @@ def compare(
             "folds",
         )
     splits = Splits.of(sample)
-    notices, entries = splits.whole.notices(), []
-    for label, candidates in zip(_labels(methods), methods, strict=True):
-        entry = Entry(label, candidates[0], np.full(count, np.nan), np.zeros(count, bool))
+    notices = splits.whole.notices()
+
+    def enter(labelled: tuple[str, Sequence[Method]]) -> Entry:
+        label, candidates = labelled
+        method = candidates[0]
         try:
-            penalized = entry.method.penalized
-            own, lambdas = (splits, grid) if penalized else (_unpenalized(splits, entry.method), Grid())
+            own, lambdas = (splits, grid) if method.penalized else (_unpenalized(splits, method), Grid())
             tuned = tune(own, candidates, lambdas, metric, rule, tolerance, refit)
-            entries.append(_nested(label, own, tuned, metric, rule, tolerance or PATH_TOLERANCE))
+            return _nested(label, own, tuned, metric, rule, tolerance or PATH_TOLERANCE)
         except Refusal as refusal:
-            entries.append(replace(entry, error=refusal))
+            return Entry(label, method, np.full(count, np.nan), np.zeros(count, bool), error=refusal)
+
+    entries = list(map(Tally(len(methods)).counting(enter), zip(_labels(methods), methods, strict=True)))
     entries, failures = _on_common_folds(entries)
     scored = [entry for entry in entries if entry.error is None]
     weights = splits.fold_weights * ~np.isin(np.arange(count), list(failures))
@@ -195,8 +199,8 @@ def _notices(entries: list[Entry], failures: dict[int, str], count: int, told: l
         elif entry.unconverged.any():
             message = f"{entry.label} missed the tolerance at some lambda in {entry.unconverged.sum()} folds."
             notices.append(Notice("fold_not_converged", message))
-        for notice in entry.tuned.fit.notices if entry.tuned else ():
-            if notice not in told:
+        for notice in entry.tuned.notices if entry.tuned else ():
+            if notice not in told and not notice.code.startswith("fold_"):
                 notices.append(Notice(notice.code, f"{entry.label}: {notice.message}"))
     if failures:
         left_out = f"{len(failures)} of {count} folds failed and are left out of every score."

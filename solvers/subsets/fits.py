@@ -18,6 +18,7 @@ from solvers.subsets.factorization import Factorization, compressed
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.path import Path
+from solvers.types.watch import checkpoint
 
 Terms = frozenset[int]
 
@@ -73,6 +74,7 @@ class Fits(ABC):
         """The fit's standardized coefficients."""
 
     def check_time(self) -> None:
+        checkpoint()
         if time.monotonic() > self.deadline:
             raise OutOfTime
 

@@ -94,7 +94,7 @@ def test_a_method_that_cannot_be_fitted_does_not_sink_the_others(post):
         answer = post("/v1/compare", body(problem(30, p, signal=3), folds=5, n_lambdas=20))
         entries = by_label(answer)
         assert words in entries["ols"]["error"] and entries["ols"]["mean"] is None
-        assert [warning["code"] for warning in answer["warnings"]] == ["method_failed"]
+        assert answer["warnings"][0]["code"] == "method_failed"
         assert len(answer["differences"]) == 3 and answer["best"] == "lasso"
     assert "No method" in post("/v1/compare", body(problem(30, 40), methods=["ols"]), 422)["detail"]
 
@@ -117,6 +117,7 @@ def test_every_method_is_scored_by_the_common_metric(post, name):
     answer = post("/v1/compare", body(problem(80, 3, signal=3), methods=methods, folds=4, n_lambdas=10))
     ols, entry = answer["methods"]
     assert 0.7 * ols["mean"] < entry["mean"] < 0.6 * answer["null_score"]
+    assert list(answer["coefficients"]) == ["x0", "x1", "x2"]
     assert entry["against_null"]["mean"] == pytest.approx(entry["mean"] - answer["null_score"])
 
 
@@ -145,7 +146,7 @@ def test_the_best_by_auc_has_the_highest(post):
 )
 def test_every_kind_of_folds_nests(post, folds):
     answer = post("/v1/compare", body(problem(16, 3, signal=9), folds=folds, methods=["lasso"], n_lambdas=9))
-    assert answer["methods"][0]["mean"] < answer["null_score"] / 2 and not answer["warnings"]
+    assert answer["methods"][0]["mean"] < answer["null_score"] / 2 and not answer["folds"]["failed"]
 
 
 def test_too_many_folds_are_refused(post):
