@@ -41,7 +41,7 @@ class Subset:
 
 
 class Fits(ABC):
-    """`spans` has each term's columns that are not constant. `deadline` is on the monotonic clock."""
+    """`spans` has each term's columns that are not constant. `deadline` is a time that machines share."""
 
     def __init__(self, problem: Problem, deadline: float) -> None:
         self.problem, self.deadline = problem, deadline
@@ -75,7 +75,7 @@ class Fits(ABC):
 
     def check_time(self) -> None:
         checkpoint()
-        if time.monotonic() > self.deadline:
+        if time.time() > self.deadline:
             raise OutOfTime
 
     def is_perfect(self, model: Subset) -> bool:

@@ -62,7 +62,7 @@ def select(
 
 
 def _select(study: Study, search: Search, metric: Metric, rule: Rule, tolerance: float) -> Selection:
-    deadline, sample = time.monotonic() + search.time_limit, Sample.of(study)
+    deadline, sample = time.time() + search.time_limit, Sample.of(study)
     require_metric(metric, sample.family)
     problem = Problem.of(sample, penalized=False)
     criterion, notices = _criterion(problem, search)
