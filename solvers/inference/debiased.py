@@ -1,12 +1,13 @@
 """The debiased lasso (Zhang and Zhang; van de Geer et al.), for least squares with few rows to a column.
 
-Each coefficient is estimated along a score: the part of its column that a lasso on the other columns
-leaves over. The score is also made orthogonal to the other selected columns, so that none of their
-shrinkage leaks in, which is what makes the usual form miss large coefficients.
+Each coefficient is estimated along a score: what is left of its column after a regression on the others
+that a lasso picks for it. The usual form lets shrinkage leak in twice, and so misses large coefficients
+too often. Here that regression is refitted with no penalty, and the score is also made orthogonal to
+the columns that clearly matter for the response.
 """
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import lstsq, qr, solve_triangular
 
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.plain import COLLINEAR
@@ -30,69 +31,76 @@ def debias(problem: Problem, point: Path) -> tuple[Floats, Floats, int, float]:
     """
     loss, varying = problem.loss, np.flatnonzero(problem.deviations)
     assert isinstance(loss, LeastSquares)
-    roots = np.sqrt(problem.weights)
+    roots, rows = np.sqrt(problem.weights), problem.n - loss.intercept
     x = problem.design.select(varying).columns(np.arange(problem.n))
     x *= roots
     x /= loss.spread[varying, None]
     y = (loss.y - loss.y_centre) * roots
 
-    selected = np.searchsorted(varying, point.trimmed().support)
-    basis, root, order = qr(x[selected].T, mode="economic", pivoting=True)
-    rank = int((np.abs(root.diagonal()) > COLLINEAR).sum())
-    selected, basis = selected[order[:rank]], basis[:, :rank].T
-    if (df := problem.n - rank - loss.intercept) < 1:
+    # A column that noise brought in would take some of the noise with it, so only clear ones count.
+    selected, _, own = _orthogonalized(x, np.searchsorted(varying, point.trimmed().support))
+    noise = point.deviance[0] / max(rows - len(selected), 1)
+    clear, basis, own = _orthogonalized(x, selected[(own @ y) ** 2 > 2 * np.log(len(x)) * noise])
+    if (df := rows - len(clear)) < 2:
         raise Refusal("The lasso leaves no rows to measure the noise by. Give a larger lambda.", "lambda")
-    # What each selected column has that the other selected ones lack.
-    own = solve_triangular(root[:rank, :rank], basis)
-    own /= np.linalg.norm(own, axis=1, keepdims=True)
-    variance = float(point.deviance[0]) / df
+    variance = float(((y - basis @ y @ basis) ** 2).sum()) / df
 
     def estimate(block: slice) -> Floats:
         scores = _scores(x, np.arange(block.start, block.stop))
-        here = np.flatnonzero((block.start <= selected) & (selected < block.stop))
-        at = selected[here] - block.start
+        here = np.flatnonzero((block.start <= clear) & (clear < block.stop))
+        at = clear[here] - block.start
         kept = own[here] * np.vecdot(own[here], scores[at])[:, None]
         scores -= scores @ basis.T @ basis
         scores[at] += kept
         slopes = np.vecdot(scores, x[block])
-        slopes[np.abs(slopes) < COLLINEAR**2] = np.nan
+        slopes[np.abs(slopes) < 10 * COLLINEAR**2] = np.nan
         return np.array([scores @ y / slopes, np.sqrt(variance * np.vecdot(scores, scores)) / np.abs(slopes)])
 
     table = np.full((2, problem.p), np.nan)
-    table[:, varying] = np.hstack(parallel_map(estimate, chunks(slice(0, len(x)), BLOCK), x.size * 20.0))
+    table[:, varying] = np.hstack(parallel_map(estimate, chunks(slice(0, len(x)), BLOCK), x.size * 2.0))
     table[:, varying] /= (loss.spread * problem.scales)[varying]
     return table[0], table[1], df, variance * problem.total_weight
 
 
+def _orthogonalized(x: Floats, columns: Ints) -> tuple[Ints, Floats, Floats]:
+    """Independent ones among these columns, a basis of their span, and the direction that each alone has."""
+    vectors, root, order = qr(x[columns].T, mode="economic", pivoting=True)
+    rank = int((np.abs(root.diagonal()) > COLLINEAR).sum())
+    basis = vectors[:, :rank].T
+    own = solve_triangular(root[:rank, :rank], basis)
+    return columns[order[:rank]], basis, own / np.linalg.norm(own, axis=1, keepdims=True)
+
+
 def _scores(x: Floats, columns: Ints) -> Floats:
-    """What a square-root lasso on the other unit columns leaves of each of these."""
+    """Each of these unit columns, less its fit on those that a square-root lasso picks for it."""
     level = np.sqrt(np.log(max(len(x), 2)) / x.shape[1])
-    scores, working = x[columns], [np.arange(0)] * len(columns)
+    scores, residuals, working = x[columns], x[columns], [np.arange(0)] * len(columns)
     pending = np.arange(len(columns))
     for _ in range(ROUNDS):
-        pulls = np.abs(scores[pending] @ x.T)
+        pulls = np.abs(residuals[pending] @ x.T)
         pulls[np.arange(len(pending)), columns[pending]] = 0
-        limits = level * np.linalg.norm(scores[pending], axis=1)
+        limits = level * np.linalg.norm(residuals[pending], axis=1)
         unsettled = np.flatnonzero(pulls.max(axis=1) > SLACK * limits)
-        for row, at in zip(unsettled, pending := pending[unsettled], strict=True):
+        pending = pending[unsettled]
+        for row, at in zip(unsettled, pending, strict=True):
             passing = np.flatnonzero(pulls[row] > 0.9 * limits[row])
-            others = np.union1d(working[at], passing[np.argsort(-pulls[row, passing])[:NEWCOMERS]])
-            b = _square_root_lasso(x[others], x[columns[at]], level)
-            scores[at], working[at] = (0 if b is None else x[columns[at]] - b @ x[others]), others
+            working[at] = np.union1d(working[at], passing[np.argsort(-pulls[row, passing])[:NEWCOMERS]])
+            residuals[at], scores[at] = _left_over(x[working[at]], x[columns[at]], level)
     return scores
 
 
-def _square_root_lasso(x: Floats, y: Floats, level: float) -> Floats | None:
-    """The lasso whose lambda is `level` times its own residual's length; None if that vanishes."""
-    gram, pull, ones = x @ x.T, (x @ y)[None], np.ones(len(x))
+def _left_over(x: Floats, y: Floats, level: float) -> Floats:
+    """The residuals of the lasso whose lambda is `level` times their length, and those of its refit."""
+    gram, pull, ones = x @ x.T, x @ y, np.ones(len(x))
     solver = ElasticNetPenalty(1.0, -np.inf * ones, np.inf * ones, ones, 0 * ones).solver(gram, 0 * ones)
     lambdas = np.array([level])
-    for _ in range(100):
-        b = solver.solve(pull, lambdas, 1e-3 * lambdas)[0]
-        length = np.sqrt(max(1 - b @ (2 * pull[0] - gram @ b), 0.0))
-        if length < 10 * COLLINEAR:
-            return None
+    for _ in range(30):
+        b = solver.solve(pull[None], lambdas, 1e-3 * lambdas)[0]
+        length = np.sqrt(max(1 - b @ (2 * pull - gram @ b), COLLINEAR**2))
         if level * length > 0.97 * lambdas[0]:
             break
         lambdas[0] = level * length
-    return np.asarray(b)
+    fits, used = np.array([b, 0 * b]), np.flatnonzero(b)
+    fits[1, used] = lstsq(gram[used][:, used], pull[used], lapack_driver="gelsy", check_finite=False)[0]
+    residuals = y - fits @ x
+    return np.asarray(residuals * (np.linalg.norm(residuals[1]) > COLLINEAR))

@@ -15,6 +15,7 @@ TABLES = {
     "auto": lambda: _read("ISLR", "Auto", "name"),
     "bardet": lambda: pd.read_csv(Path(__file__).with_name("bardet.csv")),
     "credit": lambda: _read("ISLR", "Credit", "ID").assign(Gender=lambda t: t.Gender.str.strip()),
+    "diabetes": lambda: pd.read_csv(Path(__file__).with_name("diabetes.csv")),
     "hitters": lambda: _read("ISLR", "Hitters").dropna(),
     "insurance": lambda: _read("MASS", "Insurance").assign(District=lambda t: "d" + t.District.astype(str)),
     "iris": lambda: _read("datasets", "iris"),
