@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from app.schemas.base import Schema, fault
-from app.schemas.options import NonNegative, PerRowField
+from app.schemas.options import NonNegative
 from app.schemas.requests import PathRequest, StudyRequest
 from solvers.inference.intervals import Technique
 
@@ -50,7 +50,7 @@ class TruthClaim(Schema):
         None, description="In the data's units. A feature that is not named has none."
     )
     intercept: float = Field(0.0, description="Goes with `coefficients`.")
-    mean: PerRowField = Field(
+    mean: str | Annotated[list[float | None], Field(fail_fast=True)] | None = Field(
         None,
         description="In place of `coefficients`: each row's expected response, which need not be linear in "
         "the features. A column name, or an array with one value a row.",

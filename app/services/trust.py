@@ -15,7 +15,7 @@ from app.schemas.variants import written
 from app.services.answers import Json, by_name, fit_answer, rows_answer
 from app.services.context import Context
 from app.services.documents import write_classes, write_family
-from app.services.inputs import Inputs, grid_of, per_row, read_inputs, values_of
+from app.services.inputs import Inputs, grid_of, read_inputs, values_of
 from app.services.labels import keys_of
 from solvers.inference.bayes.posterior import Posterior, posterior
 from solvers.inference.bias_variance import bias_variance
@@ -88,7 +88,7 @@ def run_bias_variance(request: BiasVarianceRequest, context: Context) -> Json:
     It is exact for ridge on least squares. For all else, responses are drawn from the truth and fitted.
     """
     inputs, given = read_inputs(request, context), request.truth
-    study, mean = inputs.study, per_row(given.mean, "truth")
+    study, mean = inputs.study, np.array(given.mean, float) if isinstance(given.mean, list) else given.mean
     if isinstance(mean, str) and request.features is None:
         study = replace(study, features=[feature for feature in study.features if feature != mean])
     claim = Claim(given.coefficients, given.intercept, values_of(mean, study.table, "truth"), given.sigma)

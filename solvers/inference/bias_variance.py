@@ -55,6 +55,8 @@ def bias_variance(
     everything = Partition(np.zeros(sample.n, np.int8), 1)
     problem = Splits.of(sample, method.penalized, everything).whole  # with its sums of products, if tall
     notices, truth = problem.notices(), Truth.of(problem, claim)
+    if truth.source == "given":
+        notices = [notice for notice in notices if notice.code != "constant_response"]
     ridge = is_ridge(method) and sample.family.is_least_squares
     if ridge and problem.ridge.decomposable and problem.ridge.unbounded:
         found = _exact(problem, method, grid, truth)
@@ -79,7 +81,7 @@ def _exact(problem: Problem, method: Method, grid: Grid, truth: Truth) -> Decomp
 
 
 @dataclass
-class _Tally:
+class _Batch:
     """The sum of the simulations' errors at each lambda and row, and the mean square of each."""
 
     errors: Floats
@@ -92,31 +94,32 @@ def _simulated(
     problem: Problem, method: Method, grid: Grid, truth: Truth, simulations: int, tolerance: float
 ) -> Decomposition:
     sample = problem.sample
-    random, *streams = np.random.default_rng(sample.study.seed).spawn(1 + simulations)
+    random = np.random.default_rng(sample.study.seed)
+    seeds = np.random.SeedSequence(sample.study.seed).spawn(simulations)
     typical = _with_response(problem, truth.draw(random)) if truth.source == "given" else problem
     lambdas = grid.of(method, typical)
     rows = np.sort(random.permutation(sample.n)[: max(MOST_PREDICTIONS // len(lambdas), 1000)])
     shares, mean = sample.weights[rows] / sample.weights[rows].sum(), truth.mean[rows]
 
-    def run(batch: list[np.random.Generator]) -> _Tally:
-        tally = _Tally(np.zeros((len(lambdas), len(rows))), [], [])
+    def run(batch: list[np.random.Generator]) -> _Batch:
+        batch = _Batch(np.zeros((len(lambdas), len(rows))), [], [])
         for stream in batch:
             try:
-                drawn = method.posed(_with_response(problem, truth.draw(stream)))
+                drawn = method.posed(_with_response(problem, truth.draw(np.random.default_rng(seed))))
                 path = method.path(drawn, lambdas, tolerance)
             except Refusal as refusal:
-                tally.failures.append(refusal.message)
+                batch.failures.append(refusal.message)
                 continue
             with np.errstate(all="ignore"):
                 errors = sample.family.mean(drawn.predict(path, rows))[:, 0] - mean
                 errors[path.reach :] = np.nan  # Past separation there is no fit.
-                tally.errors += errors
-                tally.squares.append(np.square(errors, out=errors) @ shares)
-            tally.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
-        return tally
+                batch.errors += errors
+                batch.squares.append(np.square(errors, out=errors) @ shares)
+            batch.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
+        return batch
 
-    tallies = spread(run, [streams[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
-    failures, notices = [message for tally in tallies for message in tally.failures], []
+    batches = spread(run, [streams[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
+    failures, notices = [message for batch in batches for message in batch.failures], []
     if failures:
         failed = f"{len(failures)} of {simulations} simulations could not be fitted"
         if 2 * len(failures) >= simulations:
@@ -124,14 +127,14 @@ def _simulated(
         notices.append(
             Notice("simulation_failed", f"{failed}, and are left out. In the first: {failures[0]}")
         )
-    if missed := sum(tally.unconverged for tally in tallies):
+    if missed := sum(batch.unconverged for batch in batches):
         notices.append(Notice("not_converged", f"{missed} simulations missed the tolerance at some lambda."))
     squares, count = (
-        np.array([row for tally in tallies for row in tally.squares]),
+        np.array([row for batch in batches for row in batch.squares]),
         simulations - len(failures),
     )
     total = squares.mean(axis=0)
-    apparent = (sum(tally.errors for tally in tallies) / count) ** 2 @ shares
+    apparent = (sum(batch.errors for batch in batches) / count) ** 2 @ shares
     # The mean of the simulations has variance of its own, which would pass for bias.
     variance = np.clip((total - apparent) * count / (count - 1), 0, total)
     se = squares.std(axis=0, ddof=1) / np.sqrt(count)

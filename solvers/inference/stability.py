@@ -88,9 +88,12 @@ def stability(
     sample, tolerance = Sample.of(study), tolerance or PATH_TOLERANCE
     if sample.n < 4:
         raise Refusal(f"Halving needs at least 4 rows, and there are {sample.n}.", "data")
-    first, *streams = np.random.default_rng(study.seed).spawn(1 + subsamples // 2)
+    random, seeds = (
+        np.random.default_rng(study.seed),
+        np.random.SeedSequence(study.seed).spawn(subsamples // 2),
+    )
     blocks = BLOCKS if sample.n >= BLOCKS * LEAST_BLOCK else 2
-    splits = Splits.of(sample, partition=Random(blocks).split(sample.n, None, None, first))
+    splits = Splits.of(sample, partition=Random(blocks).split(sample.n, None, None, random))
     whole, notices = splits.whole, splits.whole.notices()
     penalized = whole.layout.factors > 0
     if not (candidates := int(np.count_nonzero(whole.deviations[penalized]))):
@@ -111,8 +114,8 @@ def stability(
         columns = np.array([places.get(problem.names[j], -1) for j in found.columns], np.int64)
         return _Entries(columns[columns >= 0], found.steps[columns >= 0], found.converged)
 
-    def on_pair(random: np.random.Generator) -> list[_Entries | Refusal]:
-        halves = _halves(splits, random)
+    def on_pair(seed: np.random.SeedSequence) -> list[_Entries | Refusal]:
+        halves = _halves(splits, np.random.default_rng(seed))
         return [on_half(halves, 0), on_half(halves, 1)]
 
     # Small problems spend their time in Python, where a second thread only gets in the way.

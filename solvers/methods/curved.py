@@ -139,6 +139,10 @@ class Bridge(Curved):
     def certificate(self) -> Literal["optimality", "stationarity"]:
         return "stationarity" if self.q < 1 else "optimality"
 
+    @property
+    def selects(self) -> bool:
+        return self.q <= 1
+
     def penalty(self, problem: Problem) -> Penalty:
         return problem.elastic_net(1.0) if self.q == 1 else self.curve(problem)
 

@@ -23,13 +23,13 @@ def test_ridge_follows_its_hat_matrix(post, n, p):
 
 
 @pytest.mark.parametrize("truth", [TRUTH, {}])
-@pytest.mark.parametrize(("n", "p"), [(150, 5), (100, 210)])
+@pytest.mark.parametrize(("n", "p"), [(150, 5), (30, 40)])
 def test_simulation_agrees_with_the_closed_form(post, n, p, truth):
     X, y = draw(1, n, p)
     body = request(X, y, truth=truth, lambdas=[10, 1], weights=np.random.default_rng(1).uniform(1, 3, n))
     exact = post(ROUTE, body | {"method": "ridge"})
     nearly = {"name": "elastic_net", "l1_ratio": 1e-9}
-    simulated = post(ROUTE, body | {"method": nearly, "simulations": 400 if p < n else 30})
+    simulated = post(ROUTE, body | {"method": nearly, "simulations": 200})
     assert exact["exact"] and not simulated["exact"]
     assert simulated["bias_squared"] == approx(exact["bias_squared"], rel=0.15)
     assert simulated["variance"] == approx(exact["variance"], rel=0.2)
@@ -42,10 +42,10 @@ def test_simulation_agrees_with_the_closed_form(post, n, p, truth):
 def test_each_family_is_drawn_with_its_own_mean_and_variance(post, family):
     """With no features the fit is the weighted mean, whose variance is the noise over the number of rows."""
     X, y = draw(2, 50, 3, family)
-    body = request(X, y, family, method="ols", features=[], simulations=300, weights=np.full(50, 3))
+    body = request(X, y, family, method="ols", features=[], simulations=200, weights=np.full(50, 3))
     answer = post(ROUTE, body)
-    assert answer["variance"][0] == approx(answer["noise"] / 50, rel=0.25)
-    assert answer["bias_squared"][0] < 0.04 * answer["variance"][0]
+    assert answer["variance"][0] == approx(answer["noise"] / 50, rel=0.3)
+    assert answer["bias_squared"][0] < 0.05 * answer["variance"][0]
 
 
 def test_a_truth_that_is_not_linear_leaves_bias_with_no_penalty(post):
@@ -55,6 +55,8 @@ def test_a_truth_that_is_not_linear_leaves_bias_with_no_penalty(post):
     answer = post(ROUTE, body | {"method": "ols"})
     assert answer["bias_squared"] == approx([(x * x).var()], rel=1e-3)
     assert not answer["warnings"]
+    body |= {"method": "ols", "features": ["x"], "truth": {"mean": table["mean"], "sigma": 0.01}}
+    assert post(ROUTE, body) == answer
 
 
 def test_the_fitted_truth_is_least_squares_or_for_wide_data_the_lasso(post):

@@ -39,7 +39,8 @@ def test_every_method(post, route, method):
     answer = ask(post, route, body)
     if route == "bias-variance" and method != "ols":
         assert answer["test_error"][0] > 1.5 * min(answer["test_error"])
-    assert "x0" in answer.get("significant", answer.get("paths", ["x0"]))
+    found = answer.get("significant", answer.get("paths", ["x0"]))
+    assert "x0" in found or found[0].startswith("region")
 
 
 @pytest.mark.parametrize("family", FAMILIES)

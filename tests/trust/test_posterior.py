@@ -28,7 +28,7 @@ def test_the_mode_is_the_fit_at_the_same_lambda(post, method, convention):
 
 def test_the_lasso_maximizes_the_density_that_is_sampled(post):
     X, y = draw(0, 40, 4)
-    answer = post(ROUTE, request(X, y, draws=100) | {"lambda": 0.2})
+    answer = post(ROUTE, request(X, y, draws=100) | {"lambda": 0.4})
     lengths, rate = X.std(axis=0) * np.sqrt(40), answer["park_casella_lambda"]
 
     def log_density(point):  # of the slopes over sigma, and log sigma
@@ -79,13 +79,13 @@ def test_ridge_lambda_maximizes_the_marginal_likelihood(post):
 @pytest.mark.parametrize(("n", "p"), [(8, 3), (6, 10)])
 def test_the_sampler_agrees_with_importance_sampling(post, n, p):
     X, y = draw(3, n, p)
-    answer = post(ROUTE, request(X, y, draws=40_000) | {"lambda": 0.4})
-    random, scale = np.random.default_rng(0), 1 / (answer["park_casella_lambda"] * X.std(axis=0) * np.sqrt(n))
-    ratios, sigma = (
-        random.laplace(0, scale, (400_000, p)),
-        y.std() * np.exp(random.uniform(-2.5, 2.5, 400_000)),
-    )
-    weights = sigma ** (1.0 - n) * np.exp(-n * (y / sigma[:, None] - ratios @ X.T).var(axis=1) / 2)
+    answer = post(ROUTE, request(X, y := y / y.std(), draws=40_000) | {"lambda": 0.5})
+    random, lengths = np.random.default_rng(0), X.std(axis=0) * np.sqrt(n)
+    # Slopes over sigma come from their prior, and sigma from its posterior with no features.
+    ratios = random.laplace(0, 1 / (answer["park_casella_lambda"] * lengths), (300_000, p))
+    sigma = np.sqrt(n / random.chisquare(n - 1, len(ratios)))
+    weights = np.exp(n * (sigma**-2 - (y / sigma[:, None] - ratios @ X.T).var(axis=1)) / 2)
+    assert weights.sum() ** 2 / (weights @ weights) > 10_000
     slopes = ratios * sigma[:, None]
     draws = np.column_stack(
         [y.mean() - slopes @ X.mean(axis=0) + sigma * random.normal(size=len(sigma)) / n**0.5, slopes]

@@ -76,7 +76,7 @@ class Sampler:
         def advance(chain: int) -> tuple[Floats, Floats]:
             random, state = self.streams[chain], self.states[chain]
             out, sums = np.empty((length, p + 1)), np.zeros(2)
-            for part in chunks(slice(0, length), max(1, 100_000 // p)):
+            for part in chunks(slice(0, length), 1 + min(100_000, 10**9 // rows**2) // p):
                 count = part.stop - part.start
                 normals = random.standard_normal((count, 2 * p + rows * (not len(self.gram))))
                 noise = normals, random.random((count, p)), random.chisquare(model.df, count)
