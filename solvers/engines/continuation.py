@@ -84,13 +84,13 @@ def certified(loss: Loss, penalty: Penalty, path: Path) -> Path:
     return replace(path, kkt=loss.certify(penalty, path, found)[0], deviance=found.deviance)
 
 
-def with_waypoints(top: float, lambdas: Floats) -> Floats:
+def with_waypoints(top: float, lambdas: Floats, ratio: float = STEP_RATIO) -> Floats:
     if not np.isfinite(top):
         return lambdas
     steps: list[float] = []
     for high, low in pairwise([top, *lambdas.tolist()]):
         floor = max(low, 1e-6 * high)
-        count = int(np.log(floor / high) / np.log(STEP_RATIO)) if floor < STEP_RATIO * high else 0
+        count = int(np.log(floor / high) / np.log(ratio)) if floor < ratio * high else 0
         steps += [high * (floor / high) ** (step / (count + 1)) for step in range(1, count + 1)] + [low]
     return np.array(steps)
 

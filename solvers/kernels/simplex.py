@@ -6,7 +6,8 @@ taken from those left of it. A `place` is `2 s` within segment `s`, and `2 k + 1
 
 `tableau[j, i]` is how far the basic variable `inside[i]` moves with the non-basic `outside[j]`, and
 `gradient[j]` is what the moves of all basic variables cost. The knots are nudged apart so that no step
-has zero length, which rules out cycling; `exact` follows the same basis on the true knots.
+has zero length, which rules out cycling; `exact` follows the same basis on the true knots. The
+program's columns are numbered before its rows.
 """
 
 from typing import NamedTuple
@@ -163,14 +164,15 @@ def _step(
             keys[0] = _reach(knots[v, knot], true_knots[v, knot], value[v], speed, size if i < n else 0.0)
         _sift(keys, heap, 0, count)
 
-    if slope > -1e3 * flat * size:  # A ray through collinear columns, which only rounding makes fall.
+    rate, moves_rows = pieces.rates[entering], entering >= len(outside)
+    for i in range(n):
+        rate += pieces.rates[inside[i]] * abs(edge[i]) * (abs(edge[i]) > NEGLIGIBLE * size)
+        moves_rows |= inside[i] >= len(outside) and abs(edge[i]) > WEAK * size
+    if not moves_rows and slope > -1e3 * flat * size:  # Only rounding makes collinear columns fall.
         lengths[j], place[entering] = np.inf, origin
         for i in range(n):
             _return(pieces, state, i, lambda_)
         return 0.0
-    rate = pieces.rates[entering]
-    for i in range(n):
-        rate += pieces.rates[inside[i]] * abs(edge[i]) * (abs(edge[i]) > NEGLIGIBLE * size)
     return float(lambda_ - slope / rate)
 
 

@@ -21,6 +21,8 @@ from solvers.types.path import Path
 class DantzigProgram(Program):
     """Features are taken at unit length. A wide problem's `G` is never formed."""
 
+    step_ratio = 0.95
+
     def __init__(self, loss: LeastSquares, penalty: ElasticNetPenalty) -> None:
         self.loss, self.penalty = loss, penalty
         usable = loss.spread > 0

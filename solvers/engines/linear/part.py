@@ -11,7 +11,7 @@ from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import TooLarge
 
 BASIC, RESTING = -1, 3  # the places of a basic variable, and of one on its middle knot
-MOST_BASIC = 2000  # columns off their knots
+MOST_BASIC = 1500  # columns off their knots
 MOST_ENTRIES = 100_000_000
 
 
@@ -34,8 +34,9 @@ class Part:
     def __init__(self, program: Program, knots: Floats, columns: Ints, rows: Ints, start: Vertex) -> None:
         if (start.column_places == BASIC).sum() > MOST_BASIC or len(columns) * len(rows) > MOST_ENTRIES:
             raise TooLarge(
-                f"This linear program needs {len(columns)} columns and {len(rows)} rows at once. The limits "
-                f"are {MOST_BASIC} non-zero coefficients, and {MOST_ENTRIES} entries. Use larger lambdas.",
+                f"Below lambda {start.lambda_:.3g}, this linear program passes its limit of {MOST_BASIC} "
+                f"non-zero coefficients, or of {MOST_ENTRIES:,} entries in use at once. Use larger lambdas, "
+                "fewer features, or the lasso.",
                 "method",
             )
         self.program, self.knots, self.columns, self.rows, self.start = program, knots, columns, rows, start

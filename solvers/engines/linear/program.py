@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -59,6 +60,7 @@ class Program(ABC):
     rates: Floats
     nudges: Floats
     slope_scale: float
+    step_ratio: ClassVar[float]  # longer steps in lambda stir so many rows that they get waypoints
 
     @abstractmethod
     def block(self, columns: Ints, rows: Ints) -> Floats:

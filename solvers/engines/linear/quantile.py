@@ -31,6 +31,8 @@ class QuantileProgram(Program):
     `loss` lends its data; its squares are not used.
     """
 
+    step_ratio = 0.85
+
     def __init__(self, loss: LeastSquares, penalty: ElasticNetPenalty, quantile: float) -> None:
         self.loss, self.penalty, self.quantile = loss, penalty, quantile
         self.design = loss.design.beside(np.ones((1, loss.design.n)))
