@@ -143,8 +143,8 @@ class CvRequest(PathRequest):
     )
     metric: Metric = Field(
         "deviance",
-        description="The held-out score. For least squares, `deviance` is the mean squared error. `auc` and "
-        "`error_rate` are for classes.",
+        description="The held-out score. For least squares, `deviance` is the mean squared error; for "
+        "`lad_lasso`, its own loss. `auc` and `error_rate` are for classes.",
     )
     rule: Rule = Field(
         "1se",

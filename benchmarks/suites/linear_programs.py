@@ -87,6 +87,7 @@ CASES += [
     for name, workload in DANTZIG.items()
 ]
 CASES += [
+    compared("LAD wide 200x2000 path, HiGHS", partial(lad, WIDE), "path", [HIGHS], 5),
     compared("LAD tall 20000x100 cv", LAD["tall 20000x100"], "cv", []),
     compared("Dantzig wide 200x2000 cv", partial(dantzig, WIDE), "cv", []),
 ]

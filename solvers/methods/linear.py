@@ -65,9 +65,10 @@ class LinearMethod(Method):
 
 def least_squares(problem: Problem, method: str) -> LeastSquares:
     if not isinstance(loss := problem.loss, LeastSquares):
+        family = problem.sample.family
         raise Refusal(
-            f"The {method} method is a linear program on the residuals, so it has no meaning for another "
-            "family or link. Leave out family, or use the lasso.",
+            f"The {method} method is a linear program on the residuals, so it has no meaning for the "
+            f"{family.name} family with the {family.link_name} link. Leave out family, or use the lasso.",
             "family",
         )
     return loss

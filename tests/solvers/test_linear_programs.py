@@ -1,18 +1,21 @@
 """The LAD-lasso and the Dantzig selector against HiGHS, on programs written from their definitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
-from solvers.engines.linear import sifting
+from solvers.engines.linear import part, sifting
 from solvers.methods import Dantzig, LadLasso
 from solvers.path.method import Grid
+from solvers.path.problem import Problem
+from solvers.path.sample import Sample
 from solvers.path.study import Study
 from solvers.selection.fit import fit
 from solvers.selection.trace import trace
+from solvers.types.errors import TooLarge
 from solvers.types.table import Table
 
 KINDS = ["plain", "wide", "integers", "duplicates", "wild", "sparse", "perfect", "binary wide", "collinear"]
@@ -176,3 +179,32 @@ def test_lad_lasso_reaches_the_minimum(kind, seed):
 def test_dantzig_reaches_the_minimum(kind, seed):
     for step in range(3):
         check_dantzig(draw(kind, seed + step, 2))
+
+
+@pytest.mark.parametrize("method", [LadLasso(0.7), Dantzig()])
+def test_the_certificate_rejects_a_neighbours_solution_or_duals(method, monkeypatch):
+    problem = Problem.of(Sample.of(draw("plain", 1).study()))
+    sifter, seen = method.sifter(problem, 1e-8), []
+    certified = sifter.program.certified
+    monkeypatch.setattr(sifter.program, "certified", lambda points: seen.append(points) or certified(points))
+    assert sifter.path(method.span(problem)[0] * np.array([0.5, 0.02])).kkt.max() < 1e-10
+    for fields in (["lambdas"], ["x", "products"], ["duals", "gradients"]):
+        swapped = replace(seen[-1], **{field: getattr(seen[-1], field)[::-1].copy() for field in fields})
+        assert certified(swapped).kkt.min() > 1e-3
+
+
+def test_a_tall_count_that_is_mostly_zero_starts_its_path_at_zero():
+    random = np.random.default_rng(0)
+    X = random.poisson(0.4, size=(4000, 12)) * 1.0
+    y, names = random.poisson(0.1 + 0.5 * X[:, 0]) * 1.0, list("abcdefghijkl")
+    study = Study(Table(names, X.T.copy(), names), names, y)
+    path = trace(study, LadLasso(), Grid(count=2, min_ratio=1 - 1e-7), tolerance=1e-8)
+    assert path.converged
+    assert path.quality.n_selected.tolist() == [0, 1]
+
+
+def test_too_many_coefficients_are_refused(monkeypatch):
+    monkeypatch.setattr(sifting, "SMALL", 0)
+    monkeypatch.setattr(part, "MOST_BASIC", 5)
+    with pytest.raises(TooLarge, match="limit of 5 non-zero"):
+        trace(draw("wide", 0).study(), Dantzig(), Grid())

@@ -57,7 +57,9 @@ class Sifter:
     def path(self, lambdas: Floats) -> Path:
         top = self.vertex.lambda_ if np.isfinite(self.vertex.lambda_) else self.entry()
         whole = self.movable.sum() * self.live.sum() <= SMALL
-        steps = lambdas if whole or top <= lambdas[0] else with_waypoints(top, lambdas, self.program.step_ratio)
+        steps = (
+            lambdas if whole or top <= lambdas[0] else with_waypoints(top, lambdas, self.program.step_ratio)
+        )
         parts, done = [], 0
         while done < len(steps):
             parts.append(self._advance(steps[done : done + (len(steps) if whole else self.stride)], whole))
