@@ -32,6 +32,11 @@ class Problem:
     def l1_ratio(self) -> float:
         return self.method.get("l1_ratio", {"ridge": 0.0, "elastic_net": 0.5}.get(self.method["name"], 1.0))
 
+    @property
+    def group_size(self) -> int:
+        """Groups are runs of columns, all of one size."""
+        return len(next(iter(self.method.get("groups", {"": [0]}).values())))
+
     @cached_property
     def shares(self) -> np.ndarray:
         """The weights, summing to 1."""

@@ -14,6 +14,8 @@ def path(problem: Problem, gram: bool = False) -> Solution:
     data = Standardized(problem)
     options: dict[str, Any] = {"alpha": problem.l1_ratio, "lmda_path": data.lambdas, "n_threads": THREADS}
     options |= {"early_exit": False, "progress_bar": False}
+    if problem.group_size > 1:
+        options["groups"] = np.arange(0, data.Z.shape[1], problem.group_size)
     if problem.bounds is not None:
         limits = np.clip(np.outer(data.scales, problem.bounds) / problem.y_scale, -1e30, 1e30)
         options["constraints"] = [adelie.constraint.box(limit[:1], limit[1:]) for limit in limits]
