@@ -39,7 +39,9 @@ def warm_up() -> None:
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
     solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]), np.zeros((1, 3)))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search())
-    study = Study(table, features, np.arange(1.0, 13.0))
-    for method in (GroupLasso(), FusedLasso()):
-        fit(study, method, 0.01)
+    fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)
+    names = list(map(str, range(201)))  # Groups are swept only in a wide table.
+    wide = Study(Table(names, random.normal(size=(201, 12)), names, {}), names, np.arange(1.0, 13.0))
+    fit(wide, GroupLasso({"all": names[:99], "others": names[99:198]}), 0.5)
+    fit(wide, FusedLasso(), 0.5)
     posterior(Study(table, table.names, np.arange(1.0, 13.0)), Lasso(), 1.0, 0.95, 100, None)

@@ -75,13 +75,19 @@ def group_kkt(problem: Problem, solution: Solution) -> float:
 
 def duality_gap(problem: Problem, solution: Solution) -> float:
     coefficients, lambdas, y = solution.coefficients[:, :, 0].T, solution.lambdas, problem.y[:, None]
-    eta, b, ratio = linear_predictor(problem, coefficients), coefficients[1:] * scales(problem), problem.l1_ratio
+    eta, b, ratio = (
+        linear_predictor(problem, coefficients),
+        coefficients[1:] * scales(problem),
+        problem.l1_ratio,
+    )
     if problem.method["name"] == "cap":
         penalty = np.abs(by_group(problem, b)).max(axis=1).sum(axis=0)
     else:
         penalty = ratio * np.abs(b).sum(axis=0) + (1 - ratio) * np.abs(np.diff(b, axis=0)).sum(axis=0)
     primal = np.mean((y - eta) ** 2, axis=0) / 2 + lambdas * penalty
-    dual = (y - eta - np.mean(y - eta, axis=0)) * np.minimum(1, lambdas / dual_norm(problem, pulls(problem, eta)))
+    dual = (y - eta - np.mean(y - eta, axis=0)) * np.minimum(
+        1, lambdas / dual_norm(problem, pulls(problem, eta))
+    )
     return float(np.max(1 - np.mean(dual * (y - dual / 2), axis=0) / primal))
 
 
@@ -91,7 +97,10 @@ def grouped(n: int, p: int, size: int, family: str, peers: tuple[Peer, ...]) -> 
 
 
 def tied(title: str, workload: Workload) -> list[Comparison]:
-    methods = {"fused": partial(structured, workload, "fused_lasso"), "cap": partial(structured, workload, "cap", 10)}
+    methods = {
+        "fused": partial(structured, workload, "fused_lasso"),
+        "cap": partial(structured, workload, "cap", 10),
+    }
     return [
         Comparison(f"{name} {title} path", problem, "path", (CVXPY,), 20, error=duality_gap, cap=30)
         for name, problem in methods.items()

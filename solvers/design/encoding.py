@@ -57,8 +57,13 @@ class Encoding:
         return [name for f in self.features for name in names_of(f)]
 
     @lazy
+    def positions(self) -> dict[str, int]:
+        """Each coefficient's column in the design."""
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @lazy
     def term_names(self) -> list[str]:
-        return list(map(name_of, self.features))
+        return list(map(name_of, self.features)) if self.encoders else self.bare
 
     @lazy
     def sources(self) -> list[str]:

@@ -91,6 +91,15 @@ class Design:
             out[at] = block.columns(rows)
         return out
 
+    def root(self, weights: Floats) -> Floats:
+        """The columns at the rows of positive weight, each row times the root of its weight."""
+        rows = np.flatnonzero(weights > 0)
+        if len(self.blocks) > 1 or not isinstance(block := self.blocks[0], Dense):
+            return np.asarray(self.columns(rows) * np.sqrt(weights[rows]))
+        out = np.empty((self.p, len(rows)))
+        block.gather(rows, np.sqrt(weights[rows]), out)
+        return out
+
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Means and variances of the stored columns, for weights that sum to 1."""
         means, variances = np.empty((2, self.p))

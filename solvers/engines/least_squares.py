@@ -84,7 +84,10 @@ class LeastSquares(Loss):
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
         known, linear = start.on(working), self.null_pull[None, working]
-        if self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
+        if self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
+            solver = penalty.root_solver(self.design.select(working).root(self.weights))
+            values = solver.solve(linear, lambdas, aims, straight_on(start.lambdas, known, lambdas))
+        elif self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
             gram = factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
             values = penalty.sweeper(gram).solve(
                 linear, lambdas, aims, straight_on(start.lambdas, known, lambdas)

@@ -202,6 +202,10 @@ class Restriction:
             eta = self.eta(centre)
             if not np.isfinite(whole.family.loss(eta, whole.y)[0][0, whole.weights > 0].sum()):
                 eta = self.eta(start)
+        if self.design.is_dense and penalty.prefers_root(whole.n):
+            with np.errstate(all="ignore"):
+                weights = np.nan_to_num(whole.weights * whole.family.curvature(eta, whole.y)(0, 0))
+            return Quadratic.rooted(self.design, weights, whole.intercept, penalty)
         if not suits_sweeps(self.design, penalty):
             loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
             return Quadratic.explicit(self.anchored(self.hessian(eta), loose), penalty, start[:m])

@@ -27,3 +27,8 @@ def exact_kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A piece of a kernel, compiled into each of its callers."""
     return cast(F, njit(inline="always")(function))
+
+
+def borrowing_kernel(function: F) -> F:
+    """A kernel that makes no arrays, and so need not count references to the many views that it takes."""
+    return cast(F, njit(fastmath={"reassoc", "contract"}, **_OPTIONS | {"_nrt": False})(function))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.kernels.compile import kernel
+from solvers.kernels.compile import borrowing_kernel, kernel
 from solvers.types.arrays import Floats, Ints, Mask
 
 TINY = 1e-280  # a coefficient that should be smaller than this share of its group is zero
@@ -45,7 +45,7 @@ class Survey(NamedTuple):
         return Survey(sizes, units, np.zeros(m, bool), slope, violation, loads, resistance)
 
 
-@kernel
+@borrowing_kernel
 def _norm(x: Floats, members: Ints, start: int, stop: int, q: float) -> float:
     total = top = 0.0
     for i in range(start, stop):
@@ -59,7 +59,7 @@ def _norm(x: Floats, members: Ints, start: int, stop: int, q: float) -> float:
     return float(top * total ** (1 / q))
 
 
-@kernel
+@borrowing_kernel
 def value(norms: Norms, b: Floats) -> float:
     total = 0.0
     for j in range(len(b)):
@@ -69,7 +69,7 @@ def value(norms: Norms, b: Floats) -> float:
     return total
 
 
-@kernel
+@borrowing_kernel
 def change(norms: Norms, sizes: Floats, old: Floats, new: Floats) -> float:
     """`value(new) - value(old)`, in full precision however small the move. `sizes` are the old norms."""
     q, total = norms.q, 0.0
@@ -217,7 +217,7 @@ def _root(parents: Ints, j: int) -> int:
     return j
 
 
-@kernel
+@borrowing_kernel
 def project(norms: Norms, at: Survey, b: Floats, step: Floats, length: float, out: Floats) -> float:
     """Take `length` of the step, stopping at zero each group and coefficient that would pass through a kink.
 

@@ -13,12 +13,10 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.groups import Groups
 from solvers.penalties.maxima import MaximumPenalty
 from solvers.penalties.norms import NormPenalty
-from solvers.types.arrays import Floats
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, nearest, quoted
 from solvers.types.options import option
 from solvers.types.path import Path
-
-Named = list[tuple[str, list[int]]]
 
 
 @dataclass(frozen=True)
@@ -39,41 +37,43 @@ class Grouped(Structured):
         None, description="By a group's or a term's name: the weight to use in place of its usual one.", ge=0
     )
 
-    def named(self, problem: Problem) -> Named:
-        """The caller's groups, and then what is left of each term."""
-        encoding, left = problem.layout.encoding, np.ones(problem.p, bool)
-        groups = []
-        for name, features in (self.groups or {}).items():
-            if not features:
-                raise Refusal(
-                    f"The group {quoted([name])} is empty. List its features.", "method", "groups", name
-                )
-            groups.append((name, sorted(set(columns_of(problem, features, "groups", name)))))
-        left[list(chain.from_iterable(columns for _, columns in groups))] = False
-        terms: dict[int, list[int]] = {}
-        for term, j in zip(_terms_of(problem)[left].tolist(), np.flatnonzero(left).tolist(), strict=True):
-            terms.setdefault(term, []).append(j)
-        return groups + [(encoding.term_names[term], columns) for term, columns in terms.items()]
+    def named(self, problem: Problem) -> tuple[list[str], Groups]:
+        """The caller's groups, and then what is left of each term; and their names."""
+        given, encoding = self.groups or {}, problem.layout.encoding
+        for name in (name for name, features in given.items() if not features):
+            raise Refusal(
+                f"The group {quoted([name])} is empty. List its features.", "method", "groups", name
+            )
+        owners = np.repeat(np.arange(len(given)), list(map(len, given.values())))
+        members = list(map(encoding.positions.get, chain.from_iterable(given.values())))
+        if None in members:  # Some name a term, or nothing.
+            lists = [columns_of(problem, features, "groups", name) for name, features in given.items()]
+            owners, members = np.repeat(np.arange(len(lists)), list(map(len, lists))), [*chain(*lists)]
+        left = np.flatnonzero(np.bincount(columns := np.array(members, np.int64), minlength=problem.p) == 0)
+        terms, others = np.unique(_terms_of(problem)[left], return_inverse=True)
+        names = [*given, *map(encoding.term_names.__getitem__, terms.tolist())]
+        return names, _groups(problem.p, np.append(owners, len(given) + others), np.append(columns, left))
 
-    def weighed(self, problem: Problem, named: Named, power: float, share: float) -> Groups:
+    def weighed(
+        self, problem: Problem, names: list[str], given: Groups, power: float, share: float
+    ) -> Groups:
         """A group weighs its size to this power, times its members' mean penalty factor.
 
         A member whose factor is zero is left out."""
-        members = np.fromiter(chain.from_iterable(columns for _, columns in named), np.int64)
-        given = Groups.of(problem.p, members, [len(columns) for _, columns in named], np.ones(len(named)))
-        sizes, names = given.sums(problem.factors > 0), [name for name, _ in named]
+        sizes = given.sums(problem.factors > 0)
         weights = sizes**power
         if chosen := self.group_weights:
-            for name in chosen.keys() - set(names):
+            for name in sorted(chosen.keys() - set(names)):
                 message = f"There is no group {quoted([name])}.{nearest(name, names)}"
                 raise Refusal(message, "method", "group_weights", name)
             weights = np.array([chosen.get(name, usual) for name, usual in zip(names, weights, strict=True)])
         weights = weights * share * problem.unit * given.sums(problem.factors) / np.maximum(sizes, 1)
-        return Groups.of(problem.p, members[problem.factors[members] > 0], sizes, weights)
+        return Groups.of(problem.p, given.members[problem.factors[given.members] > 0], sizes, weights)
 
     def report(self, problem: Problem, point: Path) -> GroupReport:
-        used = set(point.trimmed().support.tolist())
-        return GroupReport([name for name, columns in self.named(problem) if not used.isdisjoint(columns)])
+        names, groups = self.named(problem)
+        used = groups.sums(point.on(np.arange(problem.p))[0] != 0)
+        return GroupReport([names[g] for g in np.flatnonzero(used)])
 
 
 @dataclass(frozen=True)
@@ -87,17 +87,17 @@ class GroupLasso(Grouped):
     )
 
     def penalty(self, problem: Problem) -> Penalty:
-        bounds, named = self.bounds(problem), self.named(problem)
-        if sum(len(columns) for _, columns in named) > problem.p:
-            twice = int(np.bincount([j for _, columns in named for j in columns]).argmax())
-            holders = [name for name, columns in named if twice in columns]
+        bounds, (names, given) = self.bounds(problem), self.named(problem)
+        if given.overlap:
+            twice = int(given.memberships.argmax())
+            holders = [names[g] for g in given.owners[given.members == twice]]
             raise Refusal(
                 f"The groups {quoted(holders)} overlap in {quoted([problem.names[twice]])}. Put it in one, "
                 "or use the cap method, whose groups may overlap.",
                 "method",
                 "groups",
             )
-        groups, lasso = self.weighed(problem, named, 0.5, 1 - self.l1_ratio), problem.elastic_net(1.0)
+        groups, lasso = self.weighed(problem, names, given, 0.5, 1 - self.l1_ratio), problem.elastic_net(1.0)
         if len(groups.members) > len(groups.weights):
             return NormPenalty(problem.unit, *bounds, groups, 2.0, self.l1_ratio * lasso.l1)
         return replace(lasso, l1=self.l1_ratio * lasso.l1 + _spread(groups))
@@ -121,18 +121,19 @@ class Cap(Grouped):
         False, description="Add each interaction to its parents' groups, so that it enters only after them."
     )
 
-    def named(self, problem: Problem) -> Named:
-        groups = super().named(problem)
+    def named(self, problem: Problem) -> tuple[list[str], Groups]:
+        names, groups = super().named(problem)
         if not self.hierarchy:
-            return groups
-        terms, heirs = _terms_of(problem).tolist(), _descendants(problem)
-        return [
-            (name, sorted(set(columns).union(*(heirs[term] for term in {terms[j] for j in columns}))))
-            for name, columns in groups
-        ]
+            return names, groups
+        heirs, terms = _descendants(problem), _terms_of(problem)[groups.members]
+        pairs = sorted(set(zip(groups.owners.tolist(), terms.tolist(), strict=True)))
+        owners, members = (
+            np.array([(g, j) for g, term in pairs for j in heirs[term]], np.int64).reshape(-1, 2).T
+        )
+        return names, _groups(problem.p, np.append(groups.owners, owners), np.append(groups.members, members))
 
     def penalty(self, problem: Problem) -> Penalty:
-        bounds, groups = self.bounds(problem), self.weighed(problem, self.named(problem), 0.0, 1.0)
+        bounds, groups = self.bounds(problem), self.weighed(problem, *self.named(problem), 0.0, 1.0)
         if len(groups.members) == len(groups.weights):
             return replace(problem.elastic_net(1.0), l1=_spread(groups))
         if self.norm == "inf":
@@ -143,12 +144,19 @@ class Cap(Grouped):
         return f"lambda sum_g v_g {'weight_g ' * bool(self.group_weights)}||b_g||_{float(self.norm):g}"
 
 
+def _groups(size: int, owners: Ints, members: Ints) -> Groups:
+    """From pairs of a group and a member, in any order and with repeats."""
+    keys = np.sort(owners * size + members)
+    owners, members = np.divmod(keys[np.diff(keys, prepend=-1) > 0], size)
+    return Groups.of(size, members, counts := np.bincount(owners), np.ones(len(counts)))
+
+
 def _spread(groups: Groups) -> Floats:
     """The lasso weights that groups of one amount to."""
     return np.bincount(groups.members, groups.weights, groups.size).astype(np.float64)
 
 
-def _terms_of(problem: Problem) -> np.ndarray:
+def _terms_of(problem: Problem) -> Ints:
     """The position of each column's term."""
     widths = np.diff(problem.layout.encoding.starts)
     return np.repeat(np.arange(len(widths)), widths)

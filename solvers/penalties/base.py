@@ -73,6 +73,14 @@ class Penalty(ABC):
         """A solver for a Gram matrix that is too large to form."""
         raise NotImplementedError
 
+    def prefers_root(self, n: int) -> bool:
+        """Whether its `root_solver` beats its `solver`, for dense columns of this length."""
+        return False
+
+    def root_solver(self, root: Floats) -> IterativeSolver:
+        """A solver for the Gram matrix `root @ root.T`."""
+        raise NotImplementedError
+
     @property
     def rest(self) -> Floats:
         """Where an infinite lambda holds the penalized coefficients."""

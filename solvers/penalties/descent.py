@@ -1,6 +1,8 @@
 """What the quadratic solvers of the structured penalties share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Reversible
+from itertools import islice
 
 import numpy as np
 
@@ -44,6 +46,14 @@ class Descent(ABC):
     def noise(self) -> Floats:
         """The rounding error in each pull."""
         return np.asarray(4 * EPS * (self.roots * (self.roots @ np.abs(self.b)) + np.abs(self.linear)))
+
+
+def last_two(solved: Reversible[float], lambda_: float) -> tuple[float, float, float] | None:
+    """The last two lambdas solved, and how many such steps further this one is, if the path leads to it."""
+    last, earlier, *_ = *islice(reversed(solved), 2), np.nan, np.nan
+    if not 0 < last - lambda_ < 2 * (earlier - last):
+        return None
+    return earlier, last, (last - lambda_) / (earlier - last)
 
 
 def cholesky(matrix: Floats) -> Floats:

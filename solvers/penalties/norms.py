@@ -6,7 +6,8 @@ import numpy as np
 
 from solvers.kernels import conjugate, group_norms
 from solvers.kernels.group_norms import Norms, Survey
-from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
+from solvers.penalties.descent import MOST_STALLS, Descent, cholesky, last_two
+from solvers.penalties.group_sweeper import GroupSweeper
 from solvers.penalties.groups import GroupedPenalty
 from solvers.types.arrays import EPS, Floats, Ints, Mask
 from solvers.types.lazy import lazy
@@ -67,6 +68,15 @@ class NormPenalty(GroupedPenalty):
     def solver(self, gram: Floats, start: Floats) -> "NormSolver":
         return NormSolver(self.norms, gram, np.clip(start, self.lower, self.upper))
 
+    def prefers_root(self, n: int) -> bool:
+        plain = self.q == 2 and not self.groups.overlap and np.isinf([self.lower, self.upper]).all()
+        return bool(
+            plain and len(self.l1) > max(n / 3, 100) and np.diff(self.groups.starts).max(initial=0) <= 100
+        )
+
+    def root_solver(self, root: Floats) -> GroupSweeper:
+        return GroupSweeper(self.norms, root, self.solver)
+
 
 class NormSolver(Descent):
     """Projected Newton steps on the groups that are not zero. The norms' curvature moves with every step, so
@@ -81,15 +91,13 @@ class NormSolver(Descent):
 
     def guess(self, lambda_: float) -> Floats:
         """Carry on in a straight line from the last two solutions."""
-        if len(self.solved) < 2:
+        if (trend := last_two(self.solved, lambda_)) is None:
             return self.b
-        *_, earlier, last = self.solved
-        if not 0 < last - lambda_ < 2 * (earlier - last):
-            return self.b
+        earlier, last, ahead = trend
         b, out = self.solved[last], np.empty(len(self.b))
         group_norms.survey(self.norms, np.zeros(len(b)), b, last, SETTLED, self.at)
         step = (b - self.solved[earlier]) * self.at.free
-        group_norms.project(self.norms, self.at, b, step, (last - lambda_) / (earlier - last), out)
+        group_norms.project(self.norms, self.at, b, step, ahead, out)
         return out
 
     def descend(self, lambda_: float, aim: float) -> None:
