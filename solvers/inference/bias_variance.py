@@ -101,9 +101,9 @@ def _simulated(
     rows = np.sort(random.permutation(sample.n)[: max(MOST_PREDICTIONS // len(lambdas), 1000)])
     shares, mean = sample.weights[rows] / sample.weights[rows].sum(), truth.mean[rows]
 
-    def run(batch: list[np.random.Generator]) -> _Batch:
+    def run(some: list[np.random.SeedSequence]) -> _Batch:
         batch = _Batch(np.zeros((len(lambdas), len(rows))), [], [])
-        for stream in batch:
+        for seed in some:
             try:
                 drawn = method.posed(_with_response(problem, truth.draw(np.random.default_rng(seed))))
                 path = method.path(drawn, lambdas, tolerance)
@@ -118,7 +118,7 @@ def _simulated(
             batch.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
         return batch
 
-    batches = spread(run, [streams[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
+    batches = spread(run, [seeds[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
     failures, notices = [message for batch in batches for message in batch.failures], []
     if failures:
         failed = f"{len(failures)} of {simulations} simulations could not be fitted"

@@ -120,7 +120,7 @@ def stability(
 
     # Small problems spend their time in Python, where a second thread only gets in the way.
     work = whole.p * (whole.p if splits.sums and blocks > 2 else whole.n) * 20.0
-    outcomes = [outcome for pair in spread(on_pair, streams, work) for outcome in pair]
+    outcomes = [outcome for pair in spread(on_pair, seeds, work) for outcome in pair]
     fits = [outcome for outcome in outcomes if isinstance(outcome, _Entries)]
     notices += _on_failures([outcome for outcome in outcomes if isinstance(outcome, Refusal)], fits)
 

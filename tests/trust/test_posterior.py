@@ -26,20 +26,24 @@ def test_the_mode_is_the_fit_at_the_same_lambda(post, method, convention):
         assert field(answer, "mean") == approx(field(answer, "mode"))
 
 
+def log_density(points, X, y, answer):
+    """Park and Casella's posterior, at rows of slopes over sigma and, last, log sigma."""
+    n, ratios, log_sigma = len(y), points[:, :-1], points[:, -1]
+    squares = n * (np.outer(np.exp(-log_sigma), y) - ratios @ X.T).var(axis=1)
+    rates = answer["park_casella_lambda"] * X.std(axis=0) * np.sqrt(n)
+    return (1 - n) * log_sigma - squares / 2 - np.abs(ratios) @ rates
+
+
+def mode_of(answer):
+    return np.append(field(answer, "mode")[1:] / answer["sigma"]["mode"], np.log(answer["sigma"]["mode"]))
+
+
 def test_the_lasso_maximizes_the_density_that_is_sampled(post):
     X, y = draw(0, 40, 4)
     answer = post(ROUTE, request(X, y, draws=100) | {"lambda": 0.4})
-    lengths, rate = X.std(axis=0) * np.sqrt(40), answer["park_casella_lambda"]
-
-    def log_density(point):  # of the slopes over sigma, and log sigma
-        squares = (y / np.exp(point[4]) - X @ point[:4]).var() * 40
-        return -39 * point[4] - squares / 2 - rate * np.abs(point[:4]) @ lengths
-
-    mode = np.append(field(answer, "mode")[1:] / answer["sigma"]["mode"], np.log(answer["sigma"]["mode"]))
-    assert not mode.all()
-    assert all(
-        log_density(mode + step) < log_density(mode) for step in 1e-4 * np.vstack([np.eye(5), -np.eye(5)])
-    )
+    steps = 1e-4 * np.vstack([np.zeros(5), np.eye(5), -np.eye(5)])
+    assert not mode_of(answer).all()
+    assert log_density(mode_of(answer) + steps, X, y, answer).argmax() == 0
 
 
 @pytest.mark.parametrize(("n", "p"), [(40, 5), (12, 30)])
@@ -77,24 +81,24 @@ def test_ridge_lambda_maximizes_the_marginal_likelihood(post):
 
 
 @pytest.mark.parametrize(("n", "p"), [(8, 3), (6, 10)])
-def test_the_sampler_agrees_with_importance_sampling(post, n, p):
+def test_the_sampler_agrees_with_metropolis(post, n, p):
     X, y = draw(3, n, p)
-    answer = post(ROUTE, request(X, y := y / y.std(), draws=40_000) | {"lambda": 0.5})
-    random, lengths = np.random.default_rng(0), X.std(axis=0) * np.sqrt(n)
-    # Slopes over sigma come from their prior, and sigma from its posterior with no features.
-    ratios = random.laplace(0, 1 / (answer["park_casella_lambda"] * lengths), (300_000, p))
-    sigma = np.sqrt(n / random.chisquare(n - 1, len(ratios)))
-    weights = np.exp(n * (sigma**-2 - (y / sigma[:, None] - ratios @ X.T).var(axis=1)) / 2)
-    assert weights.sum() ** 2 / (weights @ weights) > 10_000
-    slopes = ratios * sigma[:, None]
-    draws = np.column_stack(
-        [y.mean() - slopes @ X.mean(axis=0) + sigma * random.normal(size=len(sigma)) / n**0.5, slopes]
-    )
-    sd = field(answer, "sd")
-    assert field(answer, "mean") / sd == approx(np.average(draws, 0, weights) / sd, abs=0.04)
-    upper = np.quantile(draws, 0.975, axis=0, weights=weights, method="inverted_cdf")
-    assert field(answer, "upper") / sd == approx(upper / sd, abs=0.15)
-    assert answer["sigma"]["mean"] == approx(np.average(sigma, 0, weights), rel=0.02)
+    answer, random = post(ROUTE, request(X, y, draws=40_000) | {"lambda": 0.4}), np.random.default_rng(0)
+    points, kept = np.tile(mode_of(answer), (1000, 1)), []
+    heights = log_density(points, X, y, answer)
+    for step in range(1500):
+        tried = points + random.uniform(-1, 1, points.shape) * p**-0.5
+        reached = log_density(tried, X, y, answer)
+        moved = reached - heights > np.log(random.random(len(points)))
+        points[moved], heights[moved] = tried[moved], reached[moved]
+        kept += [points.copy()] * (step > 400 and step % 20 == 0)
+    sigma, sd = np.exp(np.vstack(kept)[:, -1]), field(answer, "sd")
+    slopes = np.vstack(kept)[:, :-1] * sigma[:, None]
+    intercepts = random.normal(y.mean() - slopes @ X.mean(axis=0), sigma / np.sqrt(n))
+    draws = np.column_stack([intercepts, slopes])
+    assert field(answer, "mean") / sd == approx(draws.mean(axis=0) / sd, abs=0.04)
+    assert field(answer, "upper") / sd == approx(np.quantile(draws, 0.975, axis=0) / sd, abs=0.15)
+    assert answer["sigma"]["mean"] == approx(sigma.mean(), rel=0.02)
 
 
 def test_park_and_casella_s_diabetes_results(post):
