@@ -27,13 +27,15 @@ def solve_dense_wide(
     start = start or replace(resting_point(loss, penalty)[0], lambdas=np.array([top]))
     steps = with_waypoints(start.lambdas[0], lambdas)
     aims = 0.9 * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
-    everything, found = np.arange(loss.size), []
+    everything, found, met = np.arange(loss.size), [], True
     points = [np.append(start.on(everything)[-1], start.intercepts[-1])] * 2
     for k, (lambda_, aim) in enumerate(zip(steps.tolist(), aims.tolist(), strict=True)):
         wanted = lambda_ in lambdas
         # The grid is even in log lambda, so a straight line through the last two is a good start.
         guesses = [points[-1], 2 * points[-1] - points[-2]][: 1 + (k > 1)]
-        point = _Step(loss, penalty, lambda_).minimize(guesses, aim * (tolerance if wanted else 1e-2))
+        aim *= tolerance if wanted else 1e-2
+        # After a miss, which its certificate will show, do not wait as long for the next.
+        point, met = _Step(loss, penalty, lambda_).minimize(guesses, aim, MOST_STEPS if met else 3)
         points = [points[-1], point]
         if wanted:
             b, intercepts = point[None, : loss.size], point[None, loss.size :]
@@ -67,55 +69,52 @@ class _Step:
         return value if np.isfinite(value) else np.inf, point, pull
 
     @np.errstate(all="ignore")
-    def minimize(self, guesses: list[Floats], aim: float) -> Floats:
-        loss, penalty, m, q = self.loss, self.penalty, self.loss.size, self.penalty.bend
+    def minimize(self, guesses: list[Floats], aim: float, most_steps: int) -> tuple[Floats, bool]:
+        """The best point found, and whether no violation there exceeds the aim."""
+        loss, penalty, m = self.loss, self.penalty, self.loss.size
         objective, point, pull = min(map(self.attempt, guesses), key=lambda tried: tried[0])
-        stiffness = self.lambda_ * q * penalty.weights
-        for _ in range(MOST_STEPS):
+        for _ in range(most_steps):
             b = point[:m]
             missed = penalty.violations(pull[None, :m], b[None], np.array([self.lambda_]))[0]
             noise = float(loss.noise(np.arange(m), point[None, m:], b[None])[0])
             worst = max((missed - noise * loss.spread).max(), np.abs(pull[m:]).max() - noise)
             if worst <= aim:
+                return point, True
+            step = self.newton(point, pull, max(0.3 * aim, 0.03 * worst))
+            tries = (self.attempt(point + step / 2**halvings) for halvings in range(30))
+            if not (better := next((each for each in tries if each[0] <= objective * (1 + 1e-13)), None)):
                 break
-            slope = stiffness * np.sign(b) * np.abs(b) ** (q - 1)
-            gap = pull[:m] - slope
-            # The secant to where the penalty alone would balance the pull: finite at zero, unlike the
-            # tangent, and the same at the solution.
-            goal = np.sign(pull[:m]) * (np.abs(pull[:m]) / stiffness) ** (1 / (q - 1))
-            reach = np.sqrt(np.maximum(np.abs(gap) / penalty.curvatures, TINY) * np.abs(b).mean())
-            goal = b + np.clip(np.nan_to_num(goal - b), -reach - missed, reach + missed)
-            secant = (stiffness * np.sign(goal) * np.abs(goal) ** (q - 1) - slope) / (goal - b)
-            tangent = stiffness * (q - 1) * np.maximum(np.abs(b), TINY) ** (q - 2)
-            ridge = np.nan_to_num(np.where(np.abs(goal - b) > 1e-3 * np.abs(b), secant, tangent))
-            blocked = np.where(gap > 0, b >= penalty.upper, b <= penalty.lower) | (loss.spread == 0)
-            softness = np.where(blocked, 0.0, 1 / (ridge + SOFT * penalty.curvatures))
-            extra = np.full(len(point) - m, 1 / (SOFT * loss.curvature))
-            step = self.newton(
-                point,
-                pull,
-                np.append(gap, pull[m:]),
-                np.append(ridge, 0 * extra),
-                np.append(softness, extra),
-                max(0.3 * aim, 0.03 * worst),
-            )
-            for _ in range(30):
-                tried = self.attempt(point + step)
-                if tried[0] <= objective * (1 + 1e-13):
-                    objective, point, pull = tried
-                    break
-                step /= 2
-            else:
-                break
-        return point
+            objective, point, pull = better
+        return point, False
 
-    def newton(
-        self, point: Floats, pull: Floats, gap: Floats, ridge: Floats, softness: Floats, enough: float
-    ) -> Floats:
-        """Solve `(H + diag(ridge)) step = gap` where `softness`, the preconditioner, is not zero."""
-        spread = np.append(self.loss.spread, np.ones(len(point) - self.loss.size))
-        size = 1e-6 * (np.linalg.norm(point * spread) + self.loss.pull_scale / self.loss.curvature)
-        step, direction, previous, residual = np.zeros(len(gap)), np.zeros(len(gap)), np.inf, gap.copy()
+    def bent(self, b: Floats, pull: Floats) -> tuple[Floats, Floats]:
+        """The penalty's slope and curvature. At zero the latter is nil or infinite, so far from the
+        solution it is taken along the secant to where the penalty alone would balance the pull."""
+        q, stiffness = self.penalty.bend, self.lambda_ * self.penalty.bend * self.penalty.weights
+
+        def slope_at(x: Floats) -> Floats:
+            return np.asarray(stiffness * np.sign(x) * np.abs(x) ** (q - 1))
+
+        slope, balance = slope_at(b), np.sign(pull) * (np.abs(pull) / stiffness) ** (1 / (q - 1))
+        alone = np.abs(pull - slope) / self.penalty.curvatures  # the move that the loss alone would allow
+        reach = alone + np.sqrt(alone * np.abs(b).mean())
+        move = np.clip(np.nan_to_num(balance - b), -reach, reach)
+        tangent = stiffness * (q - 1) * np.maximum(np.abs(b), TINY) ** (q - 2)
+        secant = (slope_at(b + move) - slope) / move
+        return slope, np.nan_to_num(np.where(np.abs(move) > 1e-3 * np.abs(b), secant, tangent))
+
+    def newton(self, point: Floats, pull: Floats, enough: float) -> Floats:
+        """Newton's step, with coefficients that press on a bound left there."""
+        loss, penalty, m = self.loss, self.penalty, self.loss.size
+        b, ones = point[:m], np.ones(len(point) - m)
+        slope, ridge = (np.append(part, 0 * ones) for part in self.bent(b, pull[:m]))
+        spread, residual = np.append(loss.spread, ones), pull - slope
+        softness = 1 / (ridge + SOFT * loss.curvature * spread**2)  # the preconditioner
+        softness[:m][
+            np.where(residual[:m] > 0, b >= penalty.upper, b <= penalty.lower) | (loss.spread == 0)
+        ] = 0
+        size = 1e-6 * (np.linalg.norm(point * spread) + loss.pull_scale / loss.curvature)
+        step, direction, previous = np.zeros(len(point)), np.zeros(len(point)), np.inf
         for _ in range(MOST_PRODUCTS):
             current = residual @ (softness * residual)
             direction = softness * residual + current / previous * direction

@@ -216,7 +216,8 @@ def descend(
                 )
                 if not settled or there != here:
                     b[j], leapt = there if settled else here, True
-                    _shift(gram[j], b[j] - x, pull)
+                    if abs(b[j] - x) * np.sqrt(gram[j, j]) * m > EPS * magnitude:
+                        _shift(gram[j], b[j] - x, pull)
         if not leapt:
             return
 
@@ -268,7 +269,7 @@ def _newton(
     concave = _direction(slopes, curvatures, aim, factor, step, image)
 
     low, high, past, clipped = np.empty(size), np.empty(size), np.empty(size), np.empty(size, np.int64)
-    reach, rise, bow = np.inf, 0.0, 0.0
+    reach, rise, bow, extent, stride = np.inf, 0.0, 0.0, 0.0, 0.0
     for i in range(size):
         j = members[i]
         low[i] = max(lower[j], 0.0) if levels[j] > 0 and b[j] > 0 else lower[j]
@@ -276,7 +277,10 @@ def _newton(
         if step[i] != 0:
             reach = min(reach, ((high[i] if step[i] > 0 else low[i]) - b[j]) / step[i] * (1 + 1e-14))
         rise, bow = rise + pull[j] * step[i], bow + step[i] * image[i]
-    length, chosen, least = 1.0, 0.0, 16 * EPS * before
+        root = np.sqrt(gram[j, j])
+        extent, stride = extent + root * abs(b[j]) + abs(pull[j]) / root, max(stride, root * abs(step[i]))
+    longest = 4 * extent / stride  # Along collinear columns, a longer step would be judged by rounding.
+    length, chosen, least = min(1.0, longest), 0.0, 16 * EPS * before
     for _ in range(40 if bow > 0 else 0):
         change, count = length * (0.5 * length * bow - rise) - before, 0
         for i in range(size):
@@ -291,7 +295,7 @@ def _newton(
                 change, count = change + past[count] * cross, count + 1
         if change < least:
             chosen, least = length, change
-            if not concave or length < 1:
+            if not concave or not 1 <= length < longest:
                 break
             length *= 2
         elif chosen > 0:

@@ -9,7 +9,7 @@ import numpy as np
 from solvers.engines import ending
 from solvers.engines.continuation import BLOCK, resting_point, solve_path
 from solvers.engines.dense_wide import solve_dense_wide
-from solvers.engines.loss import needs_screening
+from solvers.engines.loss import MOST_UNSCREENED, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.kernels import curved
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
@@ -174,9 +174,14 @@ class Bridge(Curved):
             l2 = 2 * problem.unit * problem.factors
             square = ElasticNetPenalty(problem.unit, *problem.bounds, 0 * l2, l2)
             return RidgeSystem(loss, square).path(lambdas, tolerance, start)
-        if self.q > 1 and needs_screening(loss.size, loss.n):
-            top = self.span(problem)[0]
-            return solve_dense_wide(loss, self.curve(problem), lambdas, tolerance, top, start)
+        # Where a Gram matrix fits, it takes what conjugate gradients find hard: a near kink, or a wall.
+        fits = loss.size <= MOST_UNSCREENED
+        if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < 1.15):
+            path = solve_dense_wide(
+                loss, self.curve(problem), lambdas, tolerance, self.span(problem)[0], start
+            )
+            if not fits or (path.kkt <= tolerance).all():
+                return path
         return self.follow(problem, lambdas, tolerance, start)
 
     def penalty_text(self, convention: Convention, least_squares: bool) -> str:

@@ -67,6 +67,9 @@ class CurvedPenalty(Penalty):
             entry[held] = level / self.weights[held]
         return np.where(outward > 0, entry, 0.0)
 
+    def closure(self, chosen: Mask) -> Mask:
+        return np.asarray(chosen | self.convex)
+
     def select(self, indices: Ints) -> "CurvedPenalty":
         parts = ("lower", "upper", "weights", "curvatures")
         return replace(self, **{part: getattr(self, part)[indices] for part in parts})
