@@ -272,8 +272,9 @@ def _newton(
     reach, rise, bow, extent, stride = np.inf, 0.0, 0.0, 0.0, 0.0
     for i in range(size):
         j = members[i]
-        low[i] = max(lower[j], 0.0) if levels[j] > 0 and b[j] > 0 else lower[j]
-        high[i] = min(upper[j], 0.0) if levels[j] > 0 and b[j] < 0 else upper[j]
+        kinked = levels[j] > 0 and not (shape == POWER and bend > 1)
+        low[i] = max(lower[j], 0.0) if kinked and b[j] > 0 else lower[j]
+        high[i] = min(upper[j], 0.0) if kinked and b[j] < 0 else upper[j]
         if step[i] != 0:
             reach = min(reach, ((high[i] if step[i] > 0 else low[i]) - b[j]) / step[i] * (1 + 1e-14))
         rise, bow = rise + pull[j] * step[i], bow + step[i] * image[i]
