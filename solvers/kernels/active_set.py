@@ -183,7 +183,8 @@ def _move(
         for u in range(count):
             j = members[blocked[u]]
             past = b[j] + step[blocked[u]] - stops[u]
-            overshoot += l2[j] * past * past
+            # A slide along a dependence only seems to gain, so it must stop at its first kink.
+            overshoot += (l2[j] + DEPENDENT * gram[j, j]) * past * past
             for v in range(count):
                 other = members[blocked[v]]
                 overshoot += past * gram[j, other] * (b[other] + step[blocked[v]] - stops[v])

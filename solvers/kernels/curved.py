@@ -172,7 +172,7 @@ def descend(
         levels[j], pull[j] = lambda_ * weights[j], c[j]
     for j in range(m):
         _shift(gram[j], b[j], pull)
-    best, stalls = np.inf, 0
+    best, least, stalls = np.inf, np.inf, 0
     for _ in range(500 + 10 * m):
         _newton(gram, terms, levels, scale, aim, b, pull, factor)
         magnitude = objective = worst = strongest = 0.0
@@ -192,10 +192,10 @@ def descend(
                 moves = _coordinate(shape, bend, levels[j], scale, a, pull[j], x, lower[j], upper[j])
                 if moves[0 if leaps == STILL else 1] != 0:
                     keys[j], strongest = excess / np.sqrt(a), max(strongest, excess)
-        stalls = 0 if objective < best else stalls + 1
-        best = min(best, objective)
-        settled = worst <= aim or stalls > 4
-        if stalls > 8 or (settled and strongest == 0 and leaps != GLOBAL):
+        stalls = 0 if objective < best or worst < 0.9 * least else stalls + 1
+        best, least = min(best, objective), min(least, worst)
+        settled = worst <= aim or stalls > 20
+        if stalls > 30 or (settled and strongest == 0 and leaps != GLOBAL):
             return
         if strongest > 0 and (settled or worst < 0.1 * strongest):
             # The strongest enter first, and few at a time, as they would on a continuous path.

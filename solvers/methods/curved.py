@@ -1,15 +1,15 @@
 """The bridge, SCAD and MCP. Where they are not convex, the solution is the one that the path leads to."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from solvers.engines import ending
-from solvers.engines.continuation import BLOCK, resting_point, solve_path
+from solvers.engines.continuation import BLOCK, certified, resting_point, solve_path
 from solvers.engines.dense_wide import solve_dense_wide
-from solvers.engines.loss import MOST_UNSCREENED, needs_screening
+from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.kernels import curved
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
@@ -20,7 +20,9 @@ from solvers.penalties.curved import CurvedPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
 from solvers.types.options import option
-from solvers.types.path import Path
+from solvers.types.path import Path, join
+
+SAME = 1e-10  # lambdas this close, as a share, are one
 
 
 @dataclass(frozen=True)
@@ -47,24 +49,46 @@ class Curved(PenaltyMethod):
         return CurvedPenalty(problem.unit, *problem.bounds, self.shape, self.bend, weights, curvatures, exact)
 
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
-        """Local minima depend on the way there, so every request goes by way of the automatic grid."""
-        if start is not None:
+        """Local minima depend on the way there. So the automatic grid is a trunk that every request
+        follows, and any other lambda is one step off it. Folds need not agree, and take the short way."""
+        if start is not None or problem.get_training is not None:
             return self.follow(problem, lambdas, tolerance, start)
+        trunk = self.trunk(problem, float(lambdas[lambdas > 0].min(initial=np.inf)))
+        above = np.maximum(np.searchsorted(-trunk.lambdas, -lambdas * (1 - SAME), side="right") - 1, 0)
+        anchors = trunk[above].trimmed()
+        done = (np.abs(anchors.lambdas - lambdas) <= SAME * lambdas) & (anchors.kkt <= 0.99 * tolerance)
+        if (done | (above >= trunk.reach)).all():
+            return replace(anchors, lambdas=lambdas)
+        if problem.by_moments:
+            return _stepped(problem.loss, self.curve(problem), anchors, lambdas, tolerance)
+        return join(
+            [
+                replace(anchors[[k]], lambdas=lambdas[k : k + 1])
+                if done[k] or above[k] >= trunk.reach
+                else self.follow(problem, lambdas[k : k + 1], tolerance, anchors[[k]].trimmed())
+                for k in range(len(lambdas))
+            ]
+        )
+
+    def trunk(self, problem: Problem, lowest: float) -> Path:
+        """The automatic grid's path down to this lambda, continued at the same pace if need be."""
         grid = Grid().of(self, problem)
-        with np.errstate(divide="ignore"):
-            nearest = np.rint(np.log(lambdas / grid[0]) / np.log(grid[1] / grid[0]))
-        # One fit also goes a block further, so that it meets the same working sets as the whole path.
-        ahead = BLOCK * (len(lambdas) == 1 and needs_screening(problem.loss.size, problem.n))
-        places = np.arange(len(grid))
-        steps = np.sort(np.append(lambdas, grid[(places < nearest[-1] + ahead) & ~np.isin(places, nearest)]))
-        rough = max(tolerance, PATH_TOLERANCE) if len(lambdas) == 1 else tolerance
-        path = self.follow(problem, steps[::-1].copy(), rough, None)
-        path = path[len(steps) - 1 - np.searchsorted(steps, lambdas)].trimmed()
-        return self.follow(problem, lambdas, tolerance, path) if rough > tolerance and path.reach else path
+        pace = grid[1] / grid[0]
+        count = int(np.clip(np.log(lowest / grid[0]) / np.log(pace) + 1e-6, 0, 3 * len(grid))) + 1
+        # Going a block further, it meets the same working sets wherever it ends.
+        ahead = count + BLOCK * needs_screening(problem.loss.size, problem.n)
+        path = self.follow(problem, grid[:ahead], PATH_TOLERANCE, None)
+        if count <= len(grid) or path.reach < len(path):
+            return path
+        beyond = grid[-1] * pace ** np.arange(1, ahead - len(grid) + 1)
+        return join([path, self.follow(problem, beyond, PATH_TOLERANCE, path[-1:].trimmed())])
 
     def follow(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
         """Solve at these lambdas, each from the last."""
-        return solve_path(problem.loss, self.penalty(problem), lambdas, tolerance, start)
+        penalty = self.penalty(problem)
+        if isinstance(penalty, CurvedPenalty) and start and start.lambdas[0] <= lambdas[-1] * (1 + SAME):
+            penalty = replace(penalty, bold=False)  # More digits of the same minimum, not another.
+        return solve_path(problem.loss, penalty, lambdas, tolerance, start)
 
 
 @dataclass(frozen=True)
@@ -186,3 +210,19 @@ class Bridge(Curved):
 
     def penalty_text(self, convention: Convention, least_squares: bool) -> str:
         return f"lambda sum_j v_j |b_j|^{self.q:g}"
+
+
+def _stepped(loss: Loss, penalty: CurvedPenalty, anchors: Path, lambdas: Floats, tolerance: float) -> Path:
+    """Tall least squares at each lambda, from that row of `anchors`, with one factor for all."""
+    everything = np.arange(loss.size)
+    values, aims = anchors.on(everything), 0.02 * tolerance * loss.yardstick(penalty, lambdas)
+    solver, aims = (
+        penalty.solver(loss.gram_of(everything), values[0]),
+        aims.clip(max=tolerance * loss.pull_scale),
+    )
+    for k in range(len(lambdas)):
+        solver.restart(values[k], 1.0, True)
+        values[k] = solver.solve(loss.null_pull[None], lambdas[k : k + 1], aims[k : k + 1])[0]
+    return certified(
+        loss, penalty, replace(anchors, lambdas=lambdas, support=everything, values=values).trimmed()
+    )

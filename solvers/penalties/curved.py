@@ -23,6 +23,7 @@ class CurvedPenalty(Penalty):
     weights: Floats
     curvatures: Floats
     exact: bool
+    bold: bool = True  # whether a coefficient may leap over a hill
 
     @property
     def convex(self) -> bool:  # type: ignore[override]
@@ -90,7 +91,7 @@ class CurvedSolver:
         penalty = self.penalty
         self.b, self.scale, self.leaps = np.clip(start, penalty.lower, penalty.upper), scale, curved.STILL
         # Far from its centre a likelihood's quadratic misleads, so it leaps only where it must.
-        if bold and not penalty.convex and (penalty.exact or penalty.shape == curved.POWER):
+        if bold and penalty.bold and not penalty.convex and (penalty.exact or penalty.shape == curved.POWER):
             self.leaps = curved.GLOBAL if penalty.exact else curved.ENTERING
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:

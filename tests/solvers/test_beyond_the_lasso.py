@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from solvers.methods import Lasso
+from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, random_options, request, score
 
 METHODS = {
@@ -85,8 +87,8 @@ def check(post, route, body, family, tolerance):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_family_meets_the_conditions(post, method, family):
     seed = len(FAMILIES) * list(METHODS).index(method) + list(FAMILIES).index(family)
-    body = request(*draw(seed, 90, 6, family), family, method=METHODS[method])
-    body |= request(*draw(seed, 90, 6, family), family, **random_options(seed, 90, 6, family))
+    options = random_options(seed, 90, 6, family)
+    body = request(*draw(seed, 90, 6, family), family, method=METHODS[method], **options)
     path = check(post, "/v1/path", body | {"n_lambdas": 6, "lambda_min_ratio": 0.01}, family, 1e-4)
     fit = check(post, "/v1/fit", body | {"lambda": path["lambdas"][3]}, family, 2e-8)
     assert fit["certificate"] == ("stationarity" if method in ("root", "scad", "mcp") else "optimality")
@@ -126,12 +128,12 @@ def test_each_coefficient_is_at_its_global_minimum(post, method, standardize):
 
 @pytest.mark.parametrize("method", ["root", "scad", "mcp"])
 @pytest.mark.parametrize(
-    ("n", "p", "family"), [(40, 30, "gaussian"), (40, 230, "gaussian"), (80, 20, "gamma")]
+    ("n", "p", "family"), [(40, 30, "gaussian"), (40, 230, "gaussian"), (50, 210, "gamma")]
 )
 def test_a_local_fit_is_the_one_on_the_path(post, method, n, p, family):
     body = request(*draw(3, n, p, family, correlation=0.8), family, method=METHODS[method])
-    path = post("/v1/path", body)
-    for k in (30, 70):
+    for grid, k in (({}, 70), ({"n_lambdas": 17, "lambda_min_ratio": 0.02}, 13)):
+        path = post("/v1/path", body | grid)
         beta = coefficients(post("/v1/fit", body | {"lambda": path["lambdas"][k]}), p)[1][0]
         np.testing.assert_allclose(beta, coefficients(path, p)[1][k], atol=2e-3)
 
@@ -172,8 +174,6 @@ def test_a_refit_that_is_not_unique_says_so(post):
 
 @pytest.mark.parametrize(("name", "option", "default"), [("relaxed_lasso", "gamma", 0), ("visa", "phi", 0.5)])
 def test_an_option_left_out_is_tuned_on_one_lasso_path(post, monkeypatch, name, option, default):
-    from solvers.methods import Lasso
-
     body, calls, solve = request(*draw(7, 60, 10), method=name), [], Lasso.path
     assert post("/v1/fit", body | {"lambda": 0.1})["method"][option] == default
     monkeypatch.setattr(Lasso, "path", lambda *given: calls.append(1) or solve(*given))
@@ -244,3 +244,14 @@ def test_the_remedies_have_fewer_false_positives_and_less_bias_than_the_lasso(po
     bias = {name: np.abs(np.mean(b, axis=0) - truth)[:3].sum() for name, b in estimates.items()}
     for name in names[1:]:
         assert false[name] < 0.7 * false["lasso"] and bias[name] < 0.6 * bias["lasso"]
+
+
+def test_visa_slides_along_a_bounded_category(post):
+    """Its levels add up to a constant, so easing two of them opens a direction with no curvature."""
+    features = [
+        {"column": "cyl", "basis": "categorical"},
+        {"column": "hp", "basis": "natural_spline", "df": 3},
+        {"interaction": ["wt", "qsec"]},
+    ]
+    body = {"data": columns("mtcars"), "target": "mpg", "features": features, "bounds": {"cyl": [-3, 3]}}
+    assert post("/v1/cv", body | {"method": "visa", "folds": 3})["converged"]
