@@ -1,5 +1,6 @@
 """The exact best subset, by branch and bound: no model fits better than one that holds all its terms."""
 
+from dataclasses import replace
 from math import comb
 
 import numpy as np
@@ -9,6 +10,7 @@ from solvers.subsets.criteria import TESTS, Judge
 from solvers.subsets.factorization import Factorization
 from solvers.subsets.fits import Fits, LeastSquaresFits, LikelihoodFits, Subset, Terms
 from solvers.subsets.stepwise import Rules
+from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal
 
 # Up to so many free terms are searched. More are if the limit on a model's terms leaves so few subsets.
@@ -38,7 +40,7 @@ def require_feasible(free: int, most: int, least_squares: bool, wide: bool) -> N
 def best_of_each_size(judge: Judge, rules: Rules) -> list[Subset]:
     """The models of least deviance, from the forced terms alone up, as far as a term adds any rank."""
     fits = judge.fits
-    found = {len(terms): terms for terms in _search(fits, rules, _depth(judge, rules), by_rank=False)}
+    found = {len(terms): terms for terms in _search(judge, rules)}
     models = [fits.subset(rules.forced)]
     while len(terms := models[-1].terms) < rules.most:
         # A size is missing where no term gains anything, and then any new one will do.
@@ -65,29 +67,48 @@ def winner(judge: Judge, rules: Rules, models: list[Subset]) -> Subset:
                 judge.tests(model, np.array(sorted(model.terms - rules.forced), int))[0] <= rules.p_remove
             ).all()
         )
+    best = _least_bad(judge, models)
     # Where terms differ in width, the best model for its df may not be the best for its count of terms.
     widths = set(fits.widths[list(fits.usable - rules.forced)].tolist())
-    if max(widths, default=1) > 1 and (len(widths) > 1 or not fits.full_rank):
-        others = map(fits.subset, _search(fits, rules, _depth(judge, rules), by_rank=True))
-        models = models + [model for model in others if model.df <= judge.most_df]
+    if max(widths, default=1) == 1 or (len(widths) == 1 and fits.full_rank):
+        return best
+    others = map(fits.subset, _search(judge, rules, _ceilings(judge, models[0], best)))
+    return _least_bad(judge, [best, *(model for model in others if model.df <= judge.most_df)])
+
+
+def _least_bad(judge: Judge, models: list[Subset]) -> Subset:
     badness = judge.badness(np.array([m.deviance for m in models]), np.array([m.df for m in models]))
     return models[int((badness <= badness.min() + 1e-12 * abs(badness.min())).argmax())]
 
 
-def _depth(judge: Judge, rules: Rules) -> int:
-    """How many terms may join the forced ones."""
-    return max(min(rules.most, judge.most_df, len(judge.fits.usable | rules.forced)) - len(rules.forced), 0)
+def _ceilings(judge: Judge, base: Subset, rival: Subset) -> Floats:
+    """For each rank added to the base, a deviance above which no model beats the rival."""
+    fits, ways = judge.fits, 32
+    ranks = np.arange(fits.widths[list(fits.usable - base.terms)].sum() + 1)
+    dfs = np.repeat(base.df + ranks * max(fits.problem.predictors - 1, 1), ways)
+    target = judge.badness(np.array([rival.deviance]), np.array([rival.df]))
+    high, span = np.full(len(ranks), base.deviance), np.log(base.deviance / fits.floor)
+    for _ in range(6):  # Every criterion grows with the deviance, so each round narrows it down.
+        span /= ways
+        tried = high[:, None] * np.exp(-span * np.arange(ways))
+        worse = (judge.badness(tried.ravel(), dfs).reshape(tried.shape) > target).sum(axis=1)
+        high = tried[ranks, np.maximum(worse - 1, 0)]
+    return np.minimum.accumulate(high)
 
 
-def _search(fits: Fits, rules: Rules, depth: int, by_rank: bool) -> list[Terms]:
-    """For each count of terms, or each rank, the model of least deviance that has no more."""
-    free = _without_copies(fits, sorted(fits.usable - rules.forced))
-    if not free or not depth:
+def _search(judge: Judge, rules: Rules, ceilings: Floats | None = None) -> list[Terms]:
+    """For each count of terms, the model of least deviance that has no more; with ceilings, for each rank."""
+    fits, forced = judge.fits, rules.forced
+    free = _without_copies(fits, sorted(fits.usable - forced))
+    depth = min(min(rules.most, judge.most_df) - len(forced), len(free))
+    if depth <= 0:
         return []
+    if ceilings is None:
+        ceilings, stride = np.full(depth + 1, fits.subset(forced).deviance), 0
+    else:
+        stride = int(fits.widths[free].min()) if fits.full_rank else 1  # the least rank that a term adds
     search = _by_factoring if isinstance(fits, LeastSquaresFits) else _by_fitting
-    # The least rank that a term adds.
-    stride = by_rank * (int(fits.widths[free].min()) if fits.full_rank else 1)
-    return list(dict.fromkeys(search(fits, rules.forced, free, depth, stride)))
+    return list(dict.fromkeys(search(fits, forced, free, depth, stride, ceilings)))
 
 
 def _without_copies(fits: Fits, terms: list[int]) -> list[int]:
@@ -100,7 +121,9 @@ def _without_copies(fits: Fits, terms: list[int]) -> list[int]:
     return sorted(set(terms).difference(singles[at] for at in np.flatnonzero(repeats)))
 
 
-def _by_factoring(fits: Fits, forced: Terms, free: list[int], depth: int, stride: int) -> list[Terms]:
+def _by_factoring(
+    fits: Fits, forced: Terms, free: list[int], depth: int, stride: int, ceilings: Floats
+) -> list[Terms]:
     base = Factorization(fits.table)
     base.add(fits.columns(forced))
     root = base.table[len(base.basis) :, [*fits.columns(Terms(free)), -1]].T
@@ -110,7 +133,6 @@ def _by_factoring(fits: Fits, forced: Terms, free: list[int], depth: int, stride
             f"Best subset over {width - 1} columns is too large to finish. Use a forward or stepwise search.",
             "search",
         )
-    measures = (width - 1 if stride else depth) + 1
     branch = subsets.Branch(
         np.zeros((levels, width, height + 2)),
         np.tile(np.arange(len(free)), (levels, 1)),
@@ -120,8 +142,8 @@ def _by_factoring(fits: Fits, forced: Terms, free: list[int], depth: int, stride
         np.full(levels, height),
         np.full(levels, len(free)),
         np.zeros(levels, np.int64),
-        np.full(measures, base.residual),
-        np.zeros((measures, len(free)), bool),
+        ceilings / fits.problem.total_weight,
+        np.zeros((len(ceilings), len(free)), bool),
     )
     branch.tables[0, :, :height] = root
     starts, floor, at = np.append(0, fits.widths[free].cumsum()), fits.floor / fits.problem.total_weight, 0
@@ -130,10 +152,12 @@ def _by_factoring(fits: Fits, forced: Terms, free: list[int], depth: int, stride
     return [forced.union(np.array(free)[members].tolist()) for members in branch.members]
 
 
-def _by_fitting(fits: Fits, forced: Terms, free: list[int], depth: int, stride: int) -> list[Terms]:
+def _by_fitting(
+    fits: Fits, forced: Terms, free: list[int], depth: int, stride: int, ceilings: Floats
+) -> list[Terms]:
     """The same tree as the kernel's, with a fit for each bound."""
     each, base = max(fits.problem.predictors - 1, 1), fits.subset(forced)
-    best = [base] * (int(fits.widths[free].sum() if stride else depth) + 1)
+    best = [replace(base, deviance=ceiling) for ceiling in ceilings.tolist()]
     step = max(stride, 1)
 
     def promising(measure: int, bound: float) -> bool:
