@@ -116,7 +116,7 @@ class _Step:
         size = 1e-6 * (np.linalg.norm(point * spread) + loss.pull_scale / loss.curvature)
         step, direction, previous = np.zeros(len(point)), np.zeros(len(point)), np.inf
         for _ in range(MOST_PRODUCTS):
-            current = residual @ (softness * residual)
+            current = float(residual @ (softness * residual))
             direction = softness * residual + current / previous * direction
             nudge = size / np.linalg.norm(direction * spread)
             image = (pull - self.evaluate(point + nudge * direction)[1]) / nudge + ridge * direction

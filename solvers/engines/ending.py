@@ -33,14 +33,14 @@ def until_separated(
     coefficients that one solution leaves alone. Lambdas past the end get stand-ins."""
 
     def separated(point: Path) -> bool:
-        held = 1.0 * ~unpenalized(point)
+        held = np.where(unpenalized(point), 0.0, 1.0)
         try:
             refuse_separation(loss, ElasticNetPenalty(1.0, *bounds, held, held), point)
         except Refusal:
             return True
         return False
 
-    stretches = []
+    stretches: list[Path] = []
     for span in chunks(slice(0, len(lambdas)), STRETCH):
         path = solve(span, start)
         # Separation may pass, but a solution that went through it keeps an outsize coefficient.

@@ -153,7 +153,28 @@ def violations(terms: Terms, curvatures: Floats, pull: Floats, b: Floats, lambda
 
 
 @kernel
-def descend(
+def solve(
+    gram: Floats,
+    linear: Floats,
+    terms: Terms,
+    lambdas: Floats,
+    scale: float,
+    leaps: int,
+    aims: Floats,
+    b: Floats,
+    factor: Factor,
+) -> Floats:
+    """Solve at each lambda in turn, starting from `b`. `linear` holds `c` for each, or one row for all."""
+    out = np.empty((len(lambdas), len(b)))
+    for k in range(len(lambdas)):
+        _descend(gram, linear[min(k, len(linear) - 1)], terms, lambdas[k], scale, leaps, aims[k], b, factor)
+        for j in range(len(b)):
+            out[k, j] = b[j]
+    return out
+
+
+@kernel
+def _descend(
     gram: Floats,
     c: Floats,
     terms: Terms,

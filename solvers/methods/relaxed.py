@@ -144,13 +144,13 @@ def _eased(problem: Problem, lasso: Path, share: float, closed: bool, tolerance:
         penalty = ReweightedPenalty(net.unit, net.lower, net.upper, net.l1, lambdas, eased, share, closed)
         if not closed:
             path = solve_path(loss, penalty, lambdas, tolerance, last)
-        else:
-            columns = np.flatnonzero(eased[:, : problem.p].any(axis=0))
+        elif len(columns := np.flatnonzero(eased[:, : problem.p].any(axis=0))):
             at = loss.indices(columns)
             start = replace(last, support=np.arange(len(at)), values=last.on(np.arange(loss.size))[:, at])
-            part = loss.among(columns) if len(columns) else None
-            path = solve_path(part, penalty.select(at), lambdas, tolerance, start) if part else lasso[span]
-            path = replace(path, support=at[path.support]) if part else path
+            path = solve_path(loss.among(columns), penalty.select(at), lambdas, tolerance, start)
+            path = replace(path, support=at[path.support])
+        else:
+            path = lasso[span]
         return replace(path, kkt=np.maximum(path.kkt, lasso.kkt[span]))
 
     def unpenalized(point: Path) -> Mask:

@@ -54,7 +54,9 @@ class CurvedPenalty(Penalty):
 
     def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
         known = self.curvatures * (self.exact and not self.convex)
-        return curved.violations(self.terms, known, *map(np.ascontiguousarray, (pull, b)), lambdas)
+        return curved.violations(
+            self.terms, known, np.ascontiguousarray(pull), np.ascontiguousarray(b), lambdas
+        )
 
     @np.errstate(all="ignore")
     def entry(self, pull: Floats) -> Floats:
@@ -95,10 +97,5 @@ class CurvedSolver:
             self.leaps = curved.GLOBAL if penalty.exact else curved.ENTERING
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
-        out, linear = np.empty((len(lambdas), len(self.b))), np.ascontiguousarray(linear)
-        terms = self.penalty.terms
-        for k, (lambda_, aim) in enumerate(zip(lambdas.tolist(), aims.tolist(), strict=True)):
-            c = linear[min(k, len(linear) - 1)]
-            curved.descend(self.gram, c, terms, lambda_, self.scale, self.leaps, aim, self.b, self.factor)
-            out[k] = self.b
-        return out
+        c, terms = np.ascontiguousarray(linear), self.penalty.terms
+        return curved.solve(self.gram, c, terms, lambdas, self.scale, self.leaps, aims, self.b, self.factor)
