@@ -134,6 +134,9 @@ def _simulated(
         simulations - len(failures),
     )
     total = squares.mean(axis=0)
+    if (lost := np.flatnonzero(~np.isfinite(total))).size:
+        cause = "some simulation has separation, or a prediction out of the family's range"
+        notices.append(Notice("error_not_finite", f"At {lost.size} lambdas {cause}, so the errors are null."))
     apparent = (sum(batch.errors for batch in batches) / count) ** 2 @ shares
     # The mean of the simulations has variance of its own, which would pass for bias.
     variance = np.clip((total - apparent) * count / (count - 1), 0, total)

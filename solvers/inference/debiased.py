@@ -44,9 +44,10 @@ def debias(problem: Problem, point: Path) -> tuple[Floats, Floats, int, float]:
     if (df := rows - len(clear)) < 2:
         raise Refusal("The lasso leaves no rows to measure the noise by. Give a larger lambda.", "lambda")
     variance = float(((y - basis @ y @ basis) ** 2).sum()) / df
+    rough = x.astype(np.float32)  # enough to find the columns that resemble each other, at twice the speed
 
     def estimate(block: slice) -> Floats:
-        scores = _scores(x, np.arange(block.start, block.stop))
+        scores = _scores(x, rough, np.arange(block.start, block.stop))
         here = np.flatnonzero((block.start <= clear) & (clear < block.stop))
         at = clear[here] - block.start
         kept = own[here] * np.vecdot(own[here], scores[at])[:, None]
@@ -71,13 +72,13 @@ def _orthogonalized(x: Floats, columns: Ints) -> tuple[Ints, Floats, Floats]:
     return columns[order[:rank]], basis, own / np.linalg.norm(own, axis=1, keepdims=True)
 
 
-def _scores(x: Floats, columns: Ints) -> Floats:
+def _scores(x: Floats, rough: np.ndarray, columns: Ints) -> Floats:
     """Each of these unit columns, less its fit on those that a square-root lasso picks for it."""
     level = np.sqrt(np.log(max(len(x), 2)) / x.shape[1])
     scores, residuals, working = x[columns], x[columns], [np.arange(0)] * len(columns)
     pending = np.arange(len(columns))
     for _ in range(ROUNDS):
-        pulls = np.abs(residuals[pending] @ x.T)
+        pulls = np.abs(residuals[pending].astype(np.float32) @ rough.T)
         pulls[np.arange(len(pending)), columns[pending]] = 0
         limits = level * np.linalg.norm(residuals[pending], axis=1)
         unsettled = np.flatnonzero(pulls.max(axis=1) > SLACK * limits)

@@ -10,7 +10,6 @@ from solvers.inference.debiased import debias
 from solvers.inference.pilot import pearson_dispersion, pilot_fit
 from solvers.methods import Lasso
 from solvers.path.folds import Random
-from solvers.path.layout import Layout
 from solvers.path.method import FIT_TOLERANCE, Method
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
@@ -25,6 +24,7 @@ Technique = Literal["debiased", "splitting", "classical"]
 MOST_WORK = 1e11  # of debiasing with under two rows to a column: rows times columns squared
 
 _FULL = "the feature's coefficient in the model with every feature"
+_ROWS = " Rows are taken to be independent, with variances as the family and the weights say."
 _ESTIMANDS = {
     "classical": f"Each interval covers {_FULL}. Nothing was selected, so no correction is needed.",
     "tall": f"Each interval covers {_FULL}. With two or more rows to a column the lasso's bias is removed in "
@@ -133,7 +133,7 @@ def infer(
             notices.append(
                 Notice("collinear", f"Other columns reproduce {names}, which so have no interval.")
             )
-    return Inference(technique, _ESTIMANDS[kind], selection, table, None, sample, notices)
+    return Inference(technique, _ESTIMANDS[kind] + _ROWS, selection, table, None, sample, notices)
 
 
 def _split(sample: Sample, method: Method, lambda_: float | None, tolerance: float | None) -> Inference:
@@ -155,17 +155,16 @@ def _split(sample: Sample, method: Method, lambda_: float | None, tolerance: flo
     except Refusal as refusal:
         raise type(refusal)(f"On the half that selects: {refusal.message}", *refusal.at) from None
     rest = replace(sample.take(second), study=replace(study, bounds={}, penalty_factors={}))
-    encoding = selection.model.encoding
     try:
-        table = _plain_table(
-            Problem(Layout(rest, encoding, *encoding.design(rest.table)), rest.n), selection.selected
-        )
+        table = _plain_table(Problem.encoded(rest, selection.model.encoding), selection.selected)
     except Refusal as refusal:
         message = f"The selected features cannot be fitted on the other half. {refusal.message}"
         raise type(refusal)(f"{message} A larger lambda selects fewer.", "lambda") from None
     halved = ("rows_dropped", "values_imputed")
     notices = sample.notices() + [notice for notice in selection.notices if notice.code not in halved]
-    return Inference("splitting", _ESTIMANDS["splitting"], selection, table, rows[second], sample, notices)
+    return Inference(
+        "splitting", _ESTIMANDS["splitting"] + _ROWS, selection, table, rows[second], sample, notices
+    )
 
 
 def _plain_table(problem: Problem, columns: Ints) -> Table:

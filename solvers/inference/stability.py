@@ -107,7 +107,7 @@ def stability(
 
     def on_half(halves: Splits, half: int) -> _Entries | Refusal:
         try:
-            problem = halves.problem(half)
+            problem = _problem_of(halves, half)
             found = _entries(problem, method, lambdas, most, ahead, tolerance)
         except Refusal as refusal:
             return Refusal(refusal.message, *refusal.at)  # A traceback would keep the problem alive.
@@ -171,6 +171,14 @@ def _halves(splits: Splits, random: np.random.Generator) -> Splits:
             sums = [part, total.sums - part]
     counts, totals = rows.astype(np.int64).tolist(), weights.astype(np.float64)
     return replace(splits, partition=Partition(ids, 2), sums=sums, fold_rows=counts, fold_weights=totals)
+
+
+def _problem_of(halves: Splits, half: int) -> Problem:
+    """A likelihood passes over its rows so often that a copy of the half's own soon pays."""
+    whole = halves.whole
+    if halves.relearns or whole.sample.family.is_least_squares:
+        return halves.problem(half)
+    return Problem.encoded(whole.sample.take(halves.partition.held_out(1 - half)), whole.layout.encoding)
 
 
 def _entries(

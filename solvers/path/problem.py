@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from solvers.design.encoding import Encoding
 from solvers.design.matrix import Design
 from solvers.design.moments import Moments, sums_by_fold
 from solvers.engines.least_squares import LeastSquares
@@ -51,6 +52,11 @@ class Problem:
             return cls(Layout.learn(sample, features, weights, penalized), n, get_training)
 
         return on(with_searched_powers(sample.study.features, lambda features: on(features).loss), penalized)
+
+    @classmethod
+    def encoded(cls, sample: Sample, encoding: Encoding) -> "Problem":
+        """The problem whose terms were learned from other rows."""
+        return cls(Layout(sample, encoding, *encoding.design(sample.table, sample.rows)), sample.n)
 
     def tied(self, ties: Ints) -> "Problem":
         """The same problem, with these columns sharing scales."""

@@ -103,7 +103,7 @@ def test_the_sampler_agrees_with_metropolis(post, n, p):
 
 def test_park_and_casella_s_diabetes_results(post):
     answer = post(ROUTE, DIABETES)
-    assert answer["park_casella_lambda"] == approx(0.237, abs=0.005)
+    assert answer["park_casella_lambda"] == approx(0.237, abs=0.003)
     assert answer["converged"] and min(field(answer, "ess")) > 2000
     clear = [name for name, each in answer["coefficients"].items() if each["lower"] * each["upper"] > 0]
     assert clear == ["sex", "bmi", "bp", "s5"]

@@ -45,8 +45,10 @@ class Sampler:
         low, high = np.sqrt(2 * np.array(precision_range(self.regression)))
         rates = [float(np.sqrt(2 * likeliest_precision(self.regression)))]  # a prior of the same variance
         self._scatter(rates[0])
+        rows, p = self.regression.x.shape
+        length = 5 + self.length // (4 if p * rows**2 < 30_000 else 40)  # Cheap draws buy a steadier answer.
         for _ in range(ROUNDS):
-            flexibility, energy = np.sum([sums for _, sums in self._run(rates[-1], self.length // 40 + 5)], 0)
+            flexibility, energy = np.sum([sums for _, sums in self._run(rates[-1], length)], 0)
             step = np.clip(np.sqrt(flexibility / energy), 0.5, 2) if energy else 2
             rates.append(float(np.clip(rates[-1] * step, low, high)))
             for state in self.states:
