@@ -40,7 +40,7 @@ def debias(problem: Problem, point: Path) -> tuple[Floats, Floats, int, float]:
     # A column that noise brought in would take some of the noise with it, so only clear ones count.
     selected, _, own = _orthogonalized(x, np.searchsorted(varying, point.trimmed().support))
     noise = point.deviance[0] / max(rows - len(selected), 1)
-    clear, basis, own = _orthogonalized(x, selected[(own @ y) ** 2 > 2 * np.log(len(x)) * noise])
+    clear, basis, own = _orthogonalized(x, selected[(own @ y) ** 2 > 2 * np.log(len(x) or 1) * noise])
     if (df := rows - len(clear)) < 2:
         raise Refusal("The lasso leaves no rows to measure the noise by. Give a larger lambda.", "lambda")
     variance = float(((y - basis @ y @ basis) ** 2).sum()) / df

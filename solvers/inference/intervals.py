@@ -32,7 +32,7 @@ _ESTIMANDS = {
     "wide": f"Each interval covers {_FULL}, approximately, if only a few true coefficients are not zero.",
     "splitting": "Each interval covers the feature's coefficient in the unpenalized model of the selected "
     "features alone, which is its true one only if none that matters was left out. Another seed may select "
-    "others. Levels of a category, and a tree's regions, are set against those that are not listed.",
+    "others. Levels of a category are set against those that are not listed.",
 }
 
 

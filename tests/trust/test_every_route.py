@@ -31,7 +31,7 @@ def test_every_method(post, route, method):
     refused = {
         "posterior": METHODS.keys() - {"ridge", "lasso"},
         "stability": DENSE | {"ols"},
-        "inference": DENSE,
+        "inference": DENSE | {"tree"},
     }
     if method in refused.get(route, ()):
         assert method in ask(post, route, body, 422)["detail"]
@@ -40,7 +40,7 @@ def test_every_method(post, route, method):
     if route == "bias-variance" and method != "ols":
         assert answer["test_error"][0] > 1.5 * min(answer["test_error"])
     found = answer.get("significant", answer.get("paths", ["x0"]))
-    assert "x0" in found or found[0].startswith("region")
+    assert "x0" in found
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -47,7 +47,7 @@ class Marginals:
 
 
 def mixing(draws: Floats) -> tuple[Floats, Floats]:
-    """Effective sample sizes and R-hats, from chains split in halves (Gelman et al., 3rd edition, 11.4)."""
+    """Effective sample sizes and R-hats, from chains split in halves."""
     length = draws.shape[2] // 2
     halves = draws[:, :, : 2 * length].reshape(len(draws), -1, length)
     means = halves.mean(axis=2)

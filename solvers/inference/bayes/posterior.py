@@ -21,7 +21,7 @@ from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.path import Path
 
 MOST_DENSITIES, DENSITY_POINTS = 12, 81
-MOST_R_HAT, LEAST_ESS = 1.01, 400  # as Vehtari et al. (2021) advise
+MOST_R_HAT, LEAST_ESS = 1.01, 400  # the usual advice for four chains
 PRIOR_RANGE = 1e30  # a prior this much weaker or stronger than the data cannot be told from its limit
 
 
