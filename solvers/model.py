@@ -83,8 +83,8 @@ class Model:
         return [
             Notice(
                 "extrapolated",
-                f"Column {quoted([name])} is outside its range in training in {rows.sum()} of {len(rows)} "
-                f"rows, first in {row_of(rows)}. No data supports the shape of its term there.",
+                f"{quoted([name])} is outside the values it had in training in {rows.sum()} of {len(rows)} "
+                f"rows, first in {row_of(rows)}. No data supports its effect there.",
             )
             for name, rows in outside.items()
             if rows.any()

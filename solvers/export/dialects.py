@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import isfinite
 
 from solvers.design.terms.base import Fills
 from solvers.types.errors import Refusal, TooLarge, quoted
@@ -100,6 +101,10 @@ DIALECTS: dict[str, type[Dialect]] = {"sqlite": Sqlite, "postgresql": Postgres}
 
 def number(value: float) -> str:
     """With every digit, and never a whole number, which would divide as one."""
+    if not isfinite(value):
+        raise Refusal(
+            "A number overflows when the model is written out. Rescale the data, and refit.", "model"
+        )
     return repr(float(value) + 0.0) if value >= 0 else f"({float(value)!r})"
 
 
@@ -109,7 +114,7 @@ def as_number(level: str) -> float | None:
         value = float(level)
     except ValueError:
         return None
-    return value if value - value == 0 and label_of(value) == level else None
+    return value if isfinite(value) and label_of(value) == level else None
 
 
 def chained(parts: Iterable[str], operator: str, empty: str) -> str:

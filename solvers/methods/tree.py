@@ -87,7 +87,8 @@ class Tree(Method):
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
         tree = None if start is None else _tree_of(start)
         if tree is None or tree.floor > lambdas[-1]:
-            tree = self._grow(problem, lambdas[-1])
+            # Cross-validation may extend a grid, and a few more levels cost far less than a second tree.
+            tree = self._grow(problem, lambdas[-1] / (1 if len(lambdas) == 1 else 200))
         return _path(problem, tree, lambdas)
 
     def spend(self, problem: Problem, budget: float, tolerance: float) -> Path:

@@ -150,6 +150,15 @@ def test_scoring_warns_outside_the_range_and_refuses_text(ask, predict, features
     assert "'x' holds text" in predict(model, rows | {"x": ["a", "b"]}, 422)["detail"]
 
 
+def test_levels_that_never_came_together_have_no_effect_and_a_warning(ask, predict, columns):
+    kept = (np.array(columns["g"]) != "c") | (np.array(columns["h"]) != "v")
+    features = [{"interaction": ["g", "h"]}]
+    fit = ask("fit", data={"columns": rows_of(columns, kept)}, features=features, **{"lambda": 0.01})
+    answer = predict(fit["model"], {"g": ["c"], "h": ["v"]})
+    assert (answer["predictions"], codes(answer)) == ([fit["intercept"]], ["extrapolated"])
+    assert not predict(fit["model"], rows_of(columns, kept))["warnings"]
+
+
 def test_knots_that_cannot_be_placed_are_reported(ask):
     fit = ask("fit", method="ols", features=[{"column": "x", "basis": "spline", "knots": [5, 50]}])
     assert (codes(fit), len(fit["coefficients"])) == (["basis_reduced"], 4)

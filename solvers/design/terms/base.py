@@ -110,7 +110,7 @@ class Encoder(Feature):
         return {}
 
     def outside(self, columns: Columns) -> dict[str, Mask]:
-        """For each source, the rows that lie beyond the range it was trained on."""
+        """By the name of a source or its own, the rows that lie beyond the values it was trained on."""
         return {}
 
 

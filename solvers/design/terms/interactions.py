@@ -11,7 +11,7 @@ from solvers.design.terms.base import Coding, Columns, Compound, Encoder, Featur
 from solvers.design.terms.categories import Categorical, Category, Intervals, Levels, Steps
 from solvers.design.terms.polynomials import FractionalPolynomial, Orthogonal, Polynomial, Powers
 from solvers.design.terms.splines import BSplines, NaturalSpline, NaturalSplines, Spline
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, TooLarge, quoted
 from solvers.types.lazy import lazy
 from solvers.types.options import option
@@ -91,6 +91,14 @@ class Product(Compound):
             values = own if values is None else (values[:, None] * own).reshape(-1, own.shape[1])
         if not self.categories:
             return np.asarray(values)
+        return Indicators(self._cell_of(columns)[0], values)
+
+    def outside(self, columns: Columns) -> dict[str, Mask]:
+        novel = {self.name: self._cell_of(columns)[1]} if len(self.categories) > 1 else {}
+        return super().outside(columns) | novel
+
+    def _cell_of(self, columns: Columns) -> tuple[Ints, Mask]:
+        """Each row's cell or -1, and the rows whose levels all have columns, but never came together."""
         places = [{level: k for k, level in enumerate(category.coded)} for category in self.categories]
         cells = [
             np.array([place[cell[k]] for cell in self.cells], np.int64) for k, place in enumerate(places)
@@ -99,7 +107,8 @@ class Product(Compound):
         rows = _keys(self.categories, [category.encode(columns).codes for category in self.categories])
         order = np.argsort(keys)
         found = np.append(order, -1)[np.searchsorted(keys[order], rows)]
-        return Indicators(np.where(np.append(keys, -1)[found] == rows, found, -1), values)
+        known = np.append(keys, -1)[found] == rows
+        return np.where(known, found, -1), ~known & (rows >= 0)
 
 
 @dataclass(frozen=True)
