@@ -17,7 +17,7 @@ from app.gate.access import Access
 from app.gate.metrics import Metrics
 from app.gate.middleware import Gate
 from app.logs import log_error
-from app.routes import computing, datasets, export, health, jobs, models
+from app.routes import computing, datasets, export, health, jobs, models, swagger
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context
 from app.settings import Settings
@@ -35,12 +35,6 @@ linear models. Every solution comes with `kkt`, a certificate of how near the op
 
 To try it, open **POST /v1/cv** and press **Execute**.
 """
-
-SWAGGER_UI = {
-    "validatorUrl": None,  # The default sends the document's address to swagger.io.
-    "tryItOutEnabled": True,
-    "displayRequestDuration": True,
-}
 
 
 def prepare(budget: Budget) -> None:
@@ -98,7 +92,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         description=DESCRIPTION,
         lifespan=lifespan,
         redoc_url=None,
-        swagger_ui_parameters=SWAGGER_UI,
+        docs_url=None,
+        static_url=swagger.STATIC,
         generate_unique_id_function=lambda route: route.name,
     )
     equip(app.state, settings or Settings())
@@ -106,6 +101,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     for router in (computing.router, models.router, export.router, datasets.router, jobs.router):
         app.include_router(router, responses=PROBLEMS)
     app.include_router(health.router)
+    app.include_router(swagger.router)
     answer_with_problems(app)
     complete_openapi(app)
     return app

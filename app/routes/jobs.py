@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Path, Request, Response
 
 from app.errors import Busy
+from app.routes.negotiation import IMAGES, answered, wanted_image
 from app.routes.openapi import content
 from app.schemas.jobs import JobAnswer
 from app.schemas.parsing import Body
@@ -65,11 +66,17 @@ def accept(request: Request, operation: str, body: Body) -> Response:
 @router.get(
     "/{id}",
     summary="Follow a job",
-    responses={200: {"description": "The job.", "content": content(JobAnswer)}},
+    responses={200: {"description": "The job.", "content": content(JobAnswer) | IMAGES}},
 )
 def get_job(request: Request, job_id: JobId) -> Response:
-    """Its status and progress, and at last its `result` or its `error`."""
+    """Its status and progress, and at last its `result` or its `error`.
+
+    Once it has succeeded, accepting an image gives its result's plot.
+    """
     answer = service.describe(request.app.state.jobs, job_id, request.scope["owner"])
+    route = answer["route"].removeprefix("/v1/")
+    if answer["status"] == "succeeded" and (image := wanted_image(request, route)):
+        return answered(route, bytes(answer["result"]), image)
     return Response(msgspec.json.encode(answer), media_type="application/json")
 
 

@@ -7,8 +7,10 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import APIRouter, Request, Response
 
+from app.plots import PLOTS
 from app.routes import jobs
 from app.routes.examples import examples_of
+from app.routes.negotiation import IMAGES, answered, wanted_image
 from app.routes.openapi import content
 from app.routes.working import context_of, with_body
 from app.schemas.base import Schema
@@ -40,13 +42,15 @@ class Operation(Generic[S]):
         if jobs.wants_job(request):
             parse(body, self.request)  # What is wrong with the options is said at once.
             return jobs.accept(request, self.name, body)
-        return Response(self.run(body, context_of(request)), media_type="application/json")
+        image = wanted_image(request, self.name)
+        return answered(self.name, self.run(body, context_of(request)), image)
 
     def add_to(self, router: APIRouter) -> None:
         async def endpoint(request: Request) -> Response:
             return await with_body(request, lambda body: self.respond(request, body))
 
         body = content(self.request, examples=examples_of(self.name))
+        images = IMAGES if self.name in PLOTS else {}
         router.post(
             f"/v1/{self.name}",
             name=self.name,
@@ -54,7 +58,7 @@ class Operation(Generic[S]):
             tags=[self.tag],
             description=inspect.getdoc(self.service),
             responses={
-                200: {"description": "The answer.", "content": content(self.answer)},
+                200: {"description": "The answer.", "content": content(self.answer) | images},
                 202: jobs.ACCEPTED,
             },
             openapi_extra={"requestBody": {"required": True, "content": body}, "parameters": jobs.HEADERS},
