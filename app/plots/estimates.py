@@ -58,8 +58,12 @@ def inference(figure: Figure, answer: Json) -> None:
         numbers([part[name] for name in names]) / [errors[name] for name in names]
         for part in (lower, estimates, upper)
     )
-    axes.hlines(range(len(names)), low, high, color=BLUE)
-    axes.plot(middle, range(len(names)), "o", color=BLUE, markersize=4)
+    significant = set(answer["significant"])
+    colours = [
+        BLUE if name in significant or name.rpartition(" → ")[0] in significant else GREY for name in names
+    ]
+    axes.hlines(range(len(names)), low, high, colors=colours)
+    axes.scatter(middle, range(len(names)), 16, colours)
     right = axes.secondary_yaxis("right")
     right.set_ticks(
         range(len(names)), [f"{estimates[n]:.3g} ({lower[n]:.3g} to {upper[n]:.3g})" for n in names]
@@ -67,8 +71,8 @@ def inference(figure: Figure, answer: Json) -> None:
     right.tick_params(length=0)
     right.spines["right"].set_visible(False)
     axes.set_xlabel("Estimate, in standard errors; on the right, in the data's units")
-    if len(tested) > ROWS:
-        axes.set_title(f"The {ROWS} smallest p-values of {len(tested)}")
+    smallest = f"The {ROWS} smallest p-values. " if len(tested) > ROWS else ""
+    axes.set_title(f"{smallest}In blue: significant after allowing for all {len(tested)} tests")
 
 
 def comparison(figure: Figure, answer: Json) -> None:
