@@ -48,10 +48,8 @@ class Part:
         outer_slopes = start.gradient[columns] - block @ start.duals[rows]
         resting = start.x.copy()
         resting[columns] = 0
-        self.fixed = np.flatnonzero(resting)
-        shift = (
-            start.x[self.fixed] @ program.block(self.fixed, rows) if len(self.fixed) else np.zeros(len(rows))
-        )
+        fixed = np.flatnonzero(resting)
+        shift = start.x[fixed] @ program.block(fixed, rows) if len(fixed) else np.zeros(len(rows))
         own = program.columns.knots[columns]
         pieces = simplex.Pieces(
             np.concatenate([own, self.knots[rows] - shift[:, None]]),
