@@ -38,7 +38,7 @@ def warm_up() -> None:
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
     solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]), np.zeros((1, 3)))
-    select(Study(table, table.names, np.arange(1.0, 13.0)), Search())
+    select(Study(table, table.names, np.arange(1.0, 13.0)), Search(time_limit=3600))  # Compiling counts.
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)
     names = list(map(str, range(201)))  # Groups are swept only in a wide table.
     wide = Study(Table(names, random.normal(size=(201, 12)), names, {}), names, np.arange(1.0, 13.0))
