@@ -14,7 +14,6 @@ RUN useradd --uid 10001 --home-dir /tmp --no-create-home shrinkd && install -d -
 COPY --from=build /opt/shrinkd /opt/shrinkd
 ENV PATH=/opt/shrinkd/bin:$PATH \
     NUMBA_CACHE_DIR=/tmp/kernels \
-    SHRINKD_CACHE=/tmp/datasets \
     SHRINKD_STORE=/var/lib/shrinkd
 USER 10001
 # Nothing else is written to, so the root may be read-only.

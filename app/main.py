@@ -12,6 +12,7 @@ from starlette.datastructures import State
 from threadpoolctl import threadpool_limits
 
 from app import __version__
+from app.cluster.choice import workplace
 from app.errors import answer_with_problems
 from app.gate.access import Access
 from app.gate.metrics import Metrics
@@ -66,9 +67,11 @@ def equip(state: State, settings: Settings) -> None:
     """Gives the routes what they work with."""
 
     def perform(job: Job, body: bytes) -> bytes:
-        return computing.BY_NAME[job.operation].run(body, state.context_for(job.owner))
+        with at_workplace():
+            return computing.BY_NAME[job.operation].run(body, state.context_for(job.owner))
 
     store, budget = Store(settings.store, settings.cache_bytes), Budget(settings.max_memory_bytes)
+    at_workplace = workplace(settings.scheduler, store)
     state.settings, state.context_for = settings, cache(partial(Context.of, store))
     state.jobs, state.metrics = Jobs(store, settings.job_keep_seconds), Metrics()
     state.pool = pool = Pool(settings, budget)

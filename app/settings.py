@@ -36,6 +36,7 @@ class Settings(BaseSettings):
 
     store: str = Field(default_factory=lambda: str(Path.home() / ".local" / "share" / "shrinkd"))
     cache_bytes: Bytes = 20 << 30
+    scheduler: str | None = None
 
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     allow_anonymous: bool = False

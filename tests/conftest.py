@@ -8,6 +8,13 @@ from app.settings import Settings
 
 ANSWERS = {f"/v1/{operation.name}": operation.answer for operation in OPERATIONS}
 
+collect_ignore = ["cluster"]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not any("cluster" in argument for argument in config.args):
+        terminalreporter.line("Not run: tests/cluster, which needs SeaweedFS and Dask. Use .ci/cluster.")
+
 
 @pytest.fixture(scope="session")
 def client(tmp_path_factory):

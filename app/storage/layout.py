@@ -5,7 +5,6 @@ line for each text column. `table.json` names the columns, and `summary.json` de
 """
 
 import hashlib
-import mmap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -109,15 +108,14 @@ class _StoredLabels(Mapping[str, Labels]):
     """Decodes a column's levels on first use, so that an unused million policy numbers cost nothing."""
 
     def __init__(self, codes: Ints, levels: Path, ranges: dict[str, tuple[int, int]]) -> None:
-        with levels.open("rb") as file:
-            self._levels = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._levels = np.memmap(levels, np.uint8, "r")
         self._codes, self._ranges = codes, ranges
         self._rows = {name: row for row, name in enumerate(ranges)}
         self._opened: dict[str, Labels] = {}
 
     def __getitem__(self, name: str) -> Labels:
         if name not in self._opened:
-            levels = msgspec.json.decode(self._levels[slice(*self._ranges[name])])
+            levels = msgspec.json.decode(self._levels[slice(*self._ranges[name])].data)
             self._opened[name] = Labels(self._codes[self._rows[name]], levels)
         return self._opened[name]
 

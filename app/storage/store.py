@@ -91,8 +91,10 @@ class Store:
                     _publish(folder / "content", Path(self._path(key)), os.link)
             else:
                 self._fs.pipe_file(self._path(key), content, mode="create")
-        except FileExistsError:
-            return False
+        except OSError as error:  # Stores other than Amazon's do not say which condition failed.
+            if isinstance(error, FileExistsError) or self.exists(*key):
+                return False
+            raise
         return True
 
     @_reaching()
@@ -123,6 +125,11 @@ class Store:
                 os.replace(folder / "content", target)
 
         return Path(self._path(key)) if self._is_local else self._copies.get(self._checked(key), fetch)
+
+    def key_of(self, file: str) -> tuple[str, ...]:
+        """The key for which `local` gave this path."""
+        folder = Path(self._root) if self._is_local else self._copies.folder / "copies"
+        return Path(file).resolve().relative_to(folder.resolve()).parts
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
