@@ -95,7 +95,6 @@ async def in_pool(request: Request, task: RequestTask, work: Callable[[], R], si
         timer.cancel()
         for listener in listeners:
             listener.cancel()
-        del answer  # An error's traceback leads back here, and would keep every array alive.
 
 
 def _unpacked(packed: Body, limit: int) -> Body:

@@ -14,13 +14,16 @@ from app.errors import Refusals
 from app.schemas.base import Schema
 from app.tables.values import ANYTHING, as_overflow
 from solvers.types.errors import Refusal
+from solvers.types.watch import need_memory
 
 S = TypeVar("S", bound=Schema)
 Body = bytes | bytearray
 Place = tuple[str | int, ...]
 
 MOST_FAULTS = 10
+MOST_DEPTH = 32
 
+_TOO_DEEP = f"The body's arrays and objects are nested too deeply: the limit is {MOST_DEPTH} levels."
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _UNDECODED = object()
 _SHOULD = "Input should be "
@@ -46,11 +49,11 @@ def parse(body: Body, schema: type[S]) -> S:
         body = body[len(BOM_UTF8) :]
     try:
         kept = _undecoded_fields(schema)
-        fields = {name: raw if name in kept else ANYTHING.decode(raw) for name, raw in _split(body).items()}
+        fields = {name: raw if name in kept else _option(raw) for name, raw in _split(body).items()}
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refusal(f"The body must be one JSON object, in UTF-8. {error}.") from None
     except RecursionError:
-        raise Refusal("The body's arrays and objects are nested too deeply.") from None
+        raise Refusal(_TOO_DEEP) from None
     return validate(fields, schema)
 
 
@@ -58,8 +61,24 @@ def validate(fields: Any, schema: type[S], *at: str) -> S:
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
+        if _depth(fields) > MOST_DEPTH:  # No schema takes so much, so only a refused request pays for this.
+            raise Refusal(_TOO_DEEP, *at) from None
         errors = error.errors(include_url=False, include_input=False)
         raise Refusals(_refusals(errors, fields, at)) from None
+
+
+def _option(raw: msgspec.Raw) -> Any:
+    need_memory(24 * len(raw), "the options")
+    return ANYTHING.decode(raw)
+
+
+def _depth(value: Any) -> int:
+    """Counts up to one past the limit."""
+    level, depth = [value], 0
+    while (level := [each for each in level if isinstance(each, list | dict)]) and depth <= MOST_DEPTH:
+        level = [inner for each in level for inner in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+    return depth
 
 
 def _split(body: Body) -> dict[str, msgspec.Raw]:

@@ -18,6 +18,7 @@ from solvers.selection.fit import Fit
 from solvers.selection.summary import Summary
 from solvers.selection.trace import Trace
 from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.watch import need_memory
 
 Json = dict[str, Any]
 
@@ -61,6 +62,7 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
 
 def path_answer(trace: Trace, inputs: Inputs) -> Json:
     keys, quality = keys_of(write_classes(trace.classes, inputs)), trace.quality
+    need_memory(trace.coefficients.size * 50, "the answer")
     series = (by_label(each, keys) for each in trace.coefficients)
     return {
         "warnings": trace.notices,

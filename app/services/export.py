@@ -2,17 +2,16 @@
 
 from app.schemas.export import ExportRequest
 from app.services.context import Context
-from app.services.documents import read_document
 from app.services.labels import keys_of
-from app.services.models import document_of
+from app.services.models import model_of
 from solvers.export.dialects import DIALECTS
 from solvers.export.sql import scoring_sql
 from solvers.export.table import coefficient_csv
 
 
 def run_export(request: ExportRequest, context: Context) -> bytes:
-    document = document_of(request.model, context)
-    model, labels = read_document(document, "model"), keys_of(document.classes)
+    document, model = model_of(request.model, context)
+    labels = keys_of(document.classes)
     if request.format == "csv":
         text = coefficient_csv(model, labels)
         # Excel needs the byte order mark to read UTF-8. Simpler readers trip on it, so ASCII goes without.

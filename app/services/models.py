@@ -1,5 +1,7 @@
 """Scoring with a model, and storing one. Each docstring is its route's description."""
 
+from functools import lru_cache
+
 import msgspec
 import numpy as np
 import orjson
@@ -16,12 +18,17 @@ from app.tables.source import Source
 from solvers.model import Model
 from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.table import Column, Table, is_missing
+from solvers.types.watch import need_memory
+
+_KEPT_BYTES = 1 << 18
 
 
 def run_predict(request: PredictRequest, context: Context) -> Json:
     """Scores rows with a model document or a saved model. Columns are matched by name."""
-    document = document_of(request.model, context)
-    model, source = read_document(document, "model"), read_data(request.data, context.datasets)
+    document, model = model_of(request.model, context)
+    source = read_data(request.data, context.datasets)
+    classes = len(model.intercepts)
+    need_memory(source.table.n_rows * (64 if classes == 1 else 200 * (1 + classes)), "the predictions")
     _check_width(document.matrix_width, source.unnamed_width)
     _check_dates(document, model, source)
     prediction = model.predict(
@@ -48,8 +55,18 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
     return answer
 
 
-def document_of(model: str | ModelDocument, context: Context) -> ModelDocument:
-    return parse(context.models.read(model, "model"), ModelDocument) if isinstance(model, str) else model
+def model_of(given: str | ModelDocument, context: Context) -> tuple[ModelDocument, Model]:
+    """A saved one is read each time, since another process may have deleted it, but is parsed once."""
+    if not isinstance(given, str):
+        return given, read_document(given, "model")
+    text = context.models.read(given, "model")
+    return (_parsed if len(text) <= _KEPT_BYTES else _parsed.__wrapped__)(text)
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: bytes) -> tuple[ModelDocument, Model]:
+    document = parse(text, ModelDocument)
+    return document, read_document(document, "model")
 
 
 def save_model(body: Body, context: Context) -> Json:

@@ -19,6 +19,7 @@ from app.tables.values import (
     NUMBER,
     ColumnReader,
     Json,
+    about,
     check_keys,
     decode,
     decode_array,
@@ -29,6 +30,7 @@ from app.tables.values import (
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Labels, Table
+from solvers.types.watch import checkpoint, need_memory
 
 _FORMS = ("columns", "records", "dataset", "X")
 _ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `X`"
@@ -42,6 +44,7 @@ class Stored(Protocol):
 
 
 def read_data(raw: Json, datasets: Stored) -> Source:
+    need_memory(10 * about(raw, b",") + 80 * (about(raw, b"[") + about(raw, b"{")), "the table")
     if arrays := _only_columns(raw):
         return _columns(arrays)
     fields = members(raw, _ONE_FORM, "data")
@@ -96,6 +99,7 @@ def _columns(arrays: dict[str, msgspec.Raw]) -> Source:
     def read() -> Iterator[tuple[Column, bool]]:
         yield first
         for name in names[1:]:
+            checkpoint()
             column, is_boolean = read_array(arrays[name], name, *at, name)
             if len(column) != n_rows:
                 raise Refusal(

@@ -9,12 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from app.tables.kinds import check_names, check_width
-from app.tables.values import Json, check_keys, decode, members, packed, read_array
+from app.tables.values import Json, about, check_keys, decode, members, packed, read_array
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
 from solvers.types.table import Labels, Table
+from solvers.types.watch import checkpoint, need_memory
 
 MAX_SPARSE_ROWS = 20_000_000
+MAX_EMPTY_ROWS = 1_000_000
 
 _AT = ("data", "X")
 _BATCH_BYTES = 1 << 18
@@ -58,6 +60,7 @@ def batches(rows: Sequence[msgspec.Raw]) -> Iterator[tuple[int, int, bytes]]:
     """Runs of rows as JSON arrays, small enough to stay in cache and to let other threads run."""
     size = max(16, _BATCH_BYTES // len(rows[0]))
     for start in range(0, len(rows), size):
+        checkpoint()
         yield start, min(start + size, len(rows)), b"[%b]" % b",".join(rows[start : start + size])
 
 
@@ -67,6 +70,7 @@ def incomplete(names: Sequence[str], numbers: Floats) -> frozenset[str]:
 
 def _names(given: list[str] | None, width: int) -> list[str]:
     check_width(width, *_AT)
+    need_memory(200 * width, "the columns' names")
     names = [f"x{j}" for j in range(width)] if given is None else given
     if len(names) != width:
         message = f"`feature_names` has {len(names)} names, but `X` has {width} columns. Give one for each."
@@ -136,6 +140,9 @@ def _sparse(fields: dict[str, msgspec.Raw], given: list[str] | None) -> Table:
             "Give each one entry for every stored cell.",
             *_AT,
         )
+    if shape[0] > MAX_EMPTY_ROWS + 100 * len(values):  # A few bytes must not ask for millions of predictions.
+        message = f"A sparse `X` may have {MAX_EMPTY_ROWS:,} rows, and 100 more for each stored cell."
+        raise TooLarge(f"{message} Leave out empty rows.", *_AT, "shape")
     numbers = csr_array((values, (cols, rows)), shape=(shape[1], shape[0]))
     if numbers.nnz < len(values):
         cells, counts = np.unique(rows.astype(np.int64) * shape[1] + cols, return_counts=True)
@@ -146,6 +153,7 @@ def _sparse(fields: dict[str, msgspec.Raw], given: list[str] | None) -> Table:
 
 
 def _indices(fields: dict[str, msgspec.Raw], key: str, size: int) -> Ints:
+    need_memory(56 * about(fields[key], b","), "reading a column")
     indices = decode(_INTEGERS, fields[key], f"an array of whole numbers for `{key}`", *_AT, key)
     if indices and not 0 <= min(indices) <= max(indices) < size:
         entry = next(i for i, index in enumerate(indices) if not 0 <= index < size)

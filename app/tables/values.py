@@ -13,12 +13,14 @@ import numpy as np
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Labels
+from solvers.types.watch import need_memory
 
 Json = msgspec.Raw | bytes | memoryview
 T = TypeVar("T")
 
 NUMBER = "a number"
 
+_STRIDE = 1009  # A prime, so that it keeps step with no pattern in the text.
 _NUMBERS = msgspec.json.Decoder(list[float])
 _ARRAY = msgspec.json.Decoder(list[Any])
 # Slower, but reads a number past the range of floats as infinite, so that its cell can be named.
@@ -41,6 +43,11 @@ _MEMBERS = msgspec.json.Decoder(dict[_Key, msgspec.Raw], dec_hook=lambda _, text
 def as_overflow(body: bytes) -> bytes:
     """Python's `NaN` and `Infinity` respelled as 1e999, which parses, and is then refused by its cell."""
     return _NOT_JSON.sub(lambda found: found[1] or b"1e999", body)
+
+
+def about(raw: Json, byte: bytes) -> int:
+    """About how often a byte occurs in a long text, from a sample of it. A short one counts as none."""
+    return 0 if len(raw) < 1 << 18 else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
@@ -160,6 +167,7 @@ class ColumnReader:
 
 def read_array(raw: Json, name: str, *at: str | int) -> tuple[Column, bool]:
     """A column, and whether it was sent as booleans."""
+    need_memory(56 * about(raw, b","), "reading a column")
     try:
         return packed(_NUMBERS.decode(raw)), False
     except (msgspec.DecodeError, UnicodeDecodeError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from time import monotonic
+from traceback import clear_frames
 from typing import TypeVar
 
 from app.errors import Halt
@@ -21,17 +22,19 @@ class Task(Watch):
     def __init__(self, settings: Settings, budget: Budget, seconds: float, overdue: str) -> None:
         self.started = monotonic()
         self._settings, self._budget, self._seconds, self._overdue = settings, budget, seconds, overdue
-        self._needs = Needs()
+        self._needs, self._was_long = Needs(), False
         self._stop: Exception | None = None
 
     def run(self, work: Callable[[], R]) -> R:
         try:
             with watched(self):
                 return work()
+        except Exception as error:
+            clear_frames(error.__traceback__)  # They would keep every array alive until a full collection.
+            raise
         finally:
-            self._stop = None  # Its traceback leads back here, and would keep every array alive.
             self.release()
-            if self._needs.total > 16 * NEGLIGIBLE:
+            if self._needs.total > 16 * NEGLIGIBLE or self._was_long:
                 trim()
 
     def release(self) -> None:
@@ -72,6 +75,7 @@ class Task(Watch):
 
     def _check_long(self) -> None:
         """What only work that outlasts a moment pays for."""
+        self._was_long = True
         self._budget.look(self._needs)
 
     def _or_stop(self, action: Callable[[], None]) -> None:

@@ -16,6 +16,7 @@ from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal, TooLarge, nearest, quoted
 from solvers.types.lazy import lazy
 from solvers.types.table import Labels, Table, is_missing
+from solvers.types.watch import checkpoint, need_columns, need_memory
 
 INTERCEPT = "(Intercept)"
 MOST_COMPUTED = 500_000_000  # values of terms, which are held in memory
@@ -46,7 +47,7 @@ class Encoding:
     def starts(self) -> Ints:
         """Where each feature's columns start, and at last their count."""
         widths = np.ones(len(self.features), np.int64)
-        widths[list(self.encoders)] = [len(encoder.names) for encoder in self.encoders.values()]
+        widths[list(self.encoders)] = [encoder.width for encoder in self.encoders.values()]
         return np.concatenate([[0], widths.cumsum()])
 
     @lazy
@@ -54,6 +55,7 @@ class Encoding:
         """A name for each column of the design."""
         if not self.encoders:
             return self.bare
+        _need_names(int(self.starts[-1]))
         return [name for f in self.features for name in names_of(f)]
 
     @lazy
@@ -88,9 +90,11 @@ class Encoding:
 
         `rows` are the caller's numbers for the table's rows.
         """
-        if table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values()) > MOST_COMPUTED:
+        values = table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values())
+        if values > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
             raise TooLarge(message, "features")
+        need_memory(24 * (values + table.n_rows * len(self.fills)), "the terms' columns")
         columns = Columns(table, self.fills, rows)
         with np.errstate(all="ignore"):  # What overflows is refused later, by name.
             computed = {at: encoder.encode(columns) for at, encoder in self.encoders.items()}
@@ -149,13 +153,14 @@ def learn_encoding(
     fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights, features)
     columns, terms = Columns(table, fills), as_terms(table, features)
     learned: list[str | Encoder] = list(terms)  # type: ignore[arg-type]
-    needs_constant = not intercept
+    needs_constant, width = not intercept, 0
     for at, term in enumerate(terms):
         if isinstance(term, str):
             continue
         coding = Coding(unpenalized is not None and term.name not in unpenalized, needs_constant)
         with np.errstate(all="ignore"):
-            learned[at] = term.learn(columns, weights, coding)
+            learned[at] = encoder = term.learn(columns, weights, coding)
+        _need_names(width := width + encoder.width)
         needs_constant &= not term.has_levels
     encoding = Encoding(learned, fills)
     names = [*encoding.names, INTERCEPT]
@@ -166,6 +171,12 @@ def learn_encoding(
         )
         raise Refusal(message, "features")
     return encoding
+
+
+def _need_names(count: int) -> None:
+    checkpoint()
+    need_columns(count)
+    need_memory(300 * count, "the coefficients' names")
 
 
 def as_terms(table: Table, features: Sequence[str | Term]) -> list[str | Term]:

@@ -10,6 +10,7 @@ from solvers.kernels import sweeps
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.types.arrays import Floats
+from solvers.types.watch import need_square
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class FactoredGram:
 
     def formed(self) -> Floats:
         starts, rows, data, q = self.factors
+        need_square(len(q))
         a = csc_array((data, rows, starts), shape=(self.height, len(q)))
         if a.nnz > 0.05 * self.height * len(q):
             dense = a.toarray()

@@ -13,6 +13,7 @@ from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
 from solvers.types.lazy import lazy
+from solvers.types.watch import need_memory
 
 MOST_VALUES = 100_000_000
 
@@ -51,6 +52,7 @@ class Inputs:
         if n * len(self.names) > MOST_VALUES:
             message = f"A tree takes up to {MOST_VALUES:,} values: rows times columns. Use fewer of either."
             raise TooLarge(message, "features")
+        need_memory(16 * n * len(self.names), "the inputs of a tree")
         values, first = np.zeros((len(self.names), n)), 0
         for feature in self.features:
             own = values[first : (first := first + len(_names(feature)))]

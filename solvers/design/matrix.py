@@ -12,6 +12,7 @@ from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
+from solvers.types.watch import need_memory, need_square
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,7 @@ class Design:
 
     def columns(self, rows: Ints) -> Floats:
         """These sorted rows as a dense `(p, len(rows))` array."""
+        need_memory(24 * self.p * len(rows), "a dense copy of the design")
         if len(self.blocks) == 1:
             return self.blocks[0].columns(rows)
         out = np.empty((self.p, len(rows)))
@@ -110,6 +112,7 @@ class Design:
     def times(self, b: Floats, rows: slice | None = None) -> Floats:
         """`b @ Z.T`."""
         rows = rows or slice(0, self.n)
+        need_memory(32 * len(b) * (rows.stop - rows.start), "the linear predictors")
         out = np.zeros((len(b), rows.stop - rows.start))
         for block, at in self._parts:
             block.add_times(np.ascontiguousarray(b) if len(at) == self.p else b.take(at, axis=1), rows, out)
@@ -155,6 +158,7 @@ class Design:
         dense = [(block, at) for block, at in self._parts if isinstance(block, Dense)]
         sparse = [(block, at) for block, at in self._parts if isinstance(block, Sparse)]
         width = self.p + ones
+        need_square(width)
         places = np.concatenate([*(at for _, at in dense), np.arange(self.p, width)])
         # Narrow designs take more rows at once. The padding keeps columns from sharing cache sets.
         size = min(max(TILE, 60_000 // (len(places) + 1) // 16 * 16), -(-len(rows) // 16) * 16 or 16)

@@ -12,6 +12,7 @@ from solvers.design.matrix import Design
 from solvers.kernels.parallel import chunks
 from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
+from solvers.types.watch import need_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,7 @@ def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, co
     size = int(max(least, count * 50 * (shifted.p / entries) ** 2))
 
     def sweep(span: slice) -> list[Floats]:
+        need_memory(8 * (count - 1) * shifted.p**2, "the folds' Gram matrices")
         sums: list[Floats] = []
         for chunk in chunks(span, size):
             for fold in range(count):

@@ -14,8 +14,8 @@ from solvers.engines.separation import refuse_separation
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Mask
-from solvers.types.path import Path, join
-from solvers.types.watch import Tally
+from solvers.types.path import Path, join, need_path
+from solvers.types.watch import Tally, checkpoint
 
 BLOCK = 8  # lambdas checked together
 SPACING = 3  # lambdas between those that the next block is extrapolated from
@@ -50,11 +50,13 @@ def solve_path(
     loss: Loss, penalty: Penalty, lambdas: Floats, tolerance: float, start: Path | None = None
 ) -> Path:
     """Solve at each of the decreasing `lambdas`. `start` is a solution at a lambda near the first."""
+    checkpoint()
     stretches = []
     if start is None:
         start, there = resting_point(loss, penalty)
         pull, intercept_pull = there.pull[0], there.intercept_pull[0]
         if at_rest := int((lambdas >= start.lambdas[0] * (1 - 1e-13)).sum()):
+            need_path(at_rest, loss.size)
             resting = replace(start[[0] * at_rest], lambdas=lambdas[:at_rest])
             there = Evaluation(
                 resting.deviance, np.tile(pull, (at_rest, 1)), np.tile(intercept_pull, (at_rest, 1))
@@ -100,6 +102,7 @@ def _solve_on(
 ) -> tuple[Path, Evaluation, Floats]:
     """Solve for the chosen coefficients. Also returns the loss, and the violations, over all of them."""
     working = np.flatnonzero(chosen)
+    need_path(len(lambdas), loss.size)
     everything = len(working) == loss.size
     found = loss.minimize(penalty if everything else penalty.select(working), working, lambdas, aims, start)
     path = Path(lambdas, found.intercepts, working, found.values, aims, aims).trimmed()

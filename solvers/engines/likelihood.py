@@ -18,6 +18,7 @@ from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal
 from solvers.types.lazy import lazy
 from solvers.types.path import Path
+from solvers.types.watch import need_memory, need_square
 
 PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
 
@@ -215,6 +216,8 @@ class Restriction:
                     None, None
                 ]
             else:
+                entries = self.design.n * (m * self.design.entries_per_row / self.design.p + len(eta))
+                need_memory(32 * len(eta) * entries, "the curvature between each two classes")
                 shares = whole.family.mean(eta)
                 roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
         return Quadratic.implicit(*factored(self.design, self.slots, roots, whole.intercept), penalty)
@@ -244,6 +247,7 @@ class Restriction:
 
         # Each pair of classes has a Gram matrix of its own, negative between different classes.
         predictor, column = np.divmod(self.slots, max(len(self.columns), 1))
+        need_square(m + self.predictors)
         hessian = np.zeros((m + self.predictors, m + self.predictors))
         for k, other in combinations_with_replacement(range(self.predictors), 2):
             mine, theirs = np.flatnonzero(predictor == k), np.flatnonzero(predictor == other)

@@ -16,7 +16,8 @@ from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.lazy import lazy
-from solvers.types.path import Path, join
+from solvers.types.path import Path, join, need_path
+from solvers.types.watch import checkpoint, need_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,9 @@ class Spectrum:
 
 def _eigen(matrix: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
     """The eigenvalues that stand above rounding, and their vectors as rows."""
+    need_memory(48 * matrix.size, "a decomposition of the Gram matrix")
     values, vectors = np.linalg.eigh(matrix)
+    checkpoint()
     kept = values > max(floor, 4 * np.sqrt(len(values)) * EPS) * values.max(initial=0.0)
     return values[kept], vectors.T[kept]
 
@@ -78,6 +81,7 @@ class Rotation:
         softness = np.divide(1, np.sqrt(l2), out=np.zeros(len(l2)), where=l2 > 0)
 
         def kernel(span: slice) -> Floats:
+            need_memory(16 * len(rows) * (len(rows) + 1024), "the products of the rows")
             total = np.zeros((len(rows), len(rows)))
             for part in chunks(span, 1024):
                 block = design.select(np.arange(part.start, part.stop)).columns(rows)
@@ -153,6 +157,7 @@ class RidgeSystem:
             self.rotation or isinstance(loss, LeastSquares)
         ):
             return solve_path(loss, penalty, lambdas, tolerance, start)
+        need_path(len(lambdas), loss.size)
         square = self.rotation.loss if self.rotation else loss
         if isinstance(square, LeastSquares):
             basis = self.spectrum.basis

@@ -12,6 +12,7 @@ from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.path import Path
+from solvers.types.watch import checkpoint
 
 FLAT = 1e-4  # curvature, as a share of the null model's
 SLACK = 1e-6
@@ -100,6 +101,7 @@ def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> F
     total = _total_margin(part, rows)
     constraints = np.empty((0, len(reach)))
     for _ in range(100):
+        checkpoint()
         kinds, at = np.unravel_index(np.argsort(margins, axis=None)[: 100 + 2 * len(reach)], margins.shape)
         constraints = np.concatenate([constraints, _constraints(part, rows[at], kinds)])
         found = linprog(-total, -constraints, np.zeros(len(constraints)), bounds=np.column_stack([low, high]))

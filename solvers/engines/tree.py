@@ -12,6 +12,7 @@ from solvers.kernels.branches import weakest_links
 from solvers.kernels.growth import SHARE, grow
 from solvers.types.arrays import EPS, Floats, Ints, Mask
 from solvers.types.errors import Refusal
+from solvers.types.watch import checkpoint, need_memory
 
 _POWERS = {
     "gaussian": 0.0,
@@ -96,11 +97,13 @@ class Tree:
     ) -> "Tree":
         """A price times `unit` is a deviance. A node with less than a leaf's price is never worth a split."""
         n = int(training.sum())
+        need_memory(8 * n * len(data.order) + 16 * (n // least) * (7 + target.classes), "growing a tree")
         ranks, rows = np.empty((2, len(data.order), n), np.int32)
         numbers = np.where(training, np.cumsum(training, dtype=np.int32) - 1, -1)
         # Of two equal splits the first wins, and that must not depend on the order of the features.
         by_name = sorted(range(len(ranks)), key=data.inputs.names.__getitem__)
         for at, j in enumerate(by_name):
+            checkpoint()
             own = numbers.take(data.order[j])
             ranks[at], rows[at] = data.ranks[j].compress(own >= 0), own.compress(own >= 0)
         categorical = np.array([levels is not None for levels in data.inputs.levels], bool)

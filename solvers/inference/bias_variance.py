@@ -16,6 +16,7 @@ from solvers.path.splits import Splits
 from solvers.path.study import Study
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal
+from solvers.types.watch import need_solutions
 
 BATCHES = 8  # Their sums are added in order, whichever thread made them.
 MOST_PREDICTIONS = 500_000  # of one simulation; with more, a random share of the rows is scored
@@ -98,6 +99,7 @@ def _simulated(
     seeds = np.random.SeedSequence(sample.study.seed).spawn(simulations)
     typical = _with_response(problem, truth.draw(random)) if truth.source == "given" else problem
     lambdas = grid.of(method, typical)
+    need_solutions(simulations * len(lambdas))
     rows = np.sort(random.permutation(sample.n)[: max(MOST_PREDICTIONS // len(lambdas), 1000)])
     shares, mean = sample.weights[rows] / sample.weights[rows].sum(), truth.mean[rows]
 

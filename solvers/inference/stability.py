@@ -15,6 +15,7 @@ from solvers.path.splits import Splits
 from solvers.path.study import Study
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal
+from solvers.types.watch import need_solutions
 
 BLOCKS = 100
 LEAST_BLOCK = 20  # rows
@@ -102,6 +103,7 @@ def stability(
         room = min((false_selections or 1.0) * (2 * threshold - 1), candidates) * candidates
         max_selected = max(1, int(np.sqrt(room) + 1e-9))
     lambdas, most = grid.of(method, whole), max_selected or whole.p + 1
+    need_solutions(subsamples * len(lambdas))
     places = {name: j for j, name in enumerate(whole.names)}
     ahead = _entries(whole, method, lambdas, most, STRETCH, tolerance).steps.max(initial=0) + 2
 

@@ -53,6 +53,10 @@ class Net(PenaltyMethod):
             return super().degrees_of_freedom(problem, path)
         return problem.ridge.degrees_of_freedom(path.lambdas)
 
+    def effort(self, problem: Problem, lambdas: int) -> int:
+        """Ridge gets all its lambdas from one decomposition."""
+        return min(lambdas, 10) if not self.rho and problem.by_moments else lambdas
+
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
         """Exact for ridge on unscaled columns. Scales are learned in each fold, which no formula follows."""
         study, ridge, loss = problem.sample.study, problem.ridge, problem.loss

@@ -14,6 +14,7 @@ from solvers.path.sample import Sample
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
 from solvers.types.lazy import lazy
+from solvers.types.watch import need_columns, need_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,11 @@ class Layout:
         encoding = learn_encoding(
             sample.table, features, weights, intercept=study.intercept, unpenalized=free
         )
+        classes = len(sample.classes or ()) if sample.family.name == "multinomial" else 1
+        need_columns(count := classes * int(encoding.starts[-1]))
+        need_memory(500 * count, "the coefficients", once=True)
+        if not sample.family.is_least_squares:
+            need_memory(48 * classes * sample.n, "the rows' weights and curvatures")
         return cls(sample, encoding, *encoding.design(sample.table, sample.rows))
 
     @lazy

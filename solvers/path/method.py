@@ -103,6 +103,10 @@ class Method(ABC):
         """For each solution, not counting intercepts."""
         return np.count_nonzero(path.values, axis=1).astype(np.float64)
 
+    def effort(self, problem: Problem, lambdas: int) -> int:
+        """How many solutions a path of this length counts as, towards the limit on work."""
+        return lambdas
+
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
         """Each row's least-squares residual in the fit without it, if there is an exact shortcut."""
         return None

@@ -16,6 +16,7 @@ from solvers.path.splits import Splits
 from solvers.path.validation import Curve, Validation, validate
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal
+from solvers.types.watch import need_solutions
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ def inner_validations(
 ) -> list[Inner | str]:
     """For each fold, the cross-validation on its training rows alone, or why there is none."""
     folds = range(splits.partition.count)
+    need_solutions(len(folds) ** 2 // 2 * sum(len(curve.path) for curve in outer.curves))
     if splits.partition.ranks is None and len(folds) > 3:
         return _on_the_other_folds(splits, outer.curves, metric, tolerance)
     return spread(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds)

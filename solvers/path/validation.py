@@ -15,6 +15,7 @@ from solvers.path.visits import WHOLE, Findings, Visit, solve_fold
 from solvers.types.arrays import Floats, Mask
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path, join
+from solvers.types.watch import need_memory, need_solutions
 
 Rule = Literal["1se", "min"]
 
@@ -120,12 +121,18 @@ class _Run:
     def advance(self, pending: list[_Progress]) -> None:
         """Solve and score each candidate's next lambdas."""
         slow = []
+        cells = self.count * sum(len(progress.ahead) for progress in pending)
+        # The scores with the copies that summarizing them makes.
+        need_memory(8 * cells + 40 * self.count * len(pending[0].ahead), "the held-out scores")
         for progress in pending:
             scores = self._shortcut(progress)
             progress.scores.append(
                 np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
             )
             slow += [progress] * (scores is None)
+        need_solutions(
+            self.count * sum(each.method.effort(self.splits.whole, len(each.ahead)) for each in slow)
+        )
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
         visits = [self._visit(WHOLE, pending), *(self._visit(fold, slow) for fold in folds)]
         solve = partial(solve_fold, self.splits, self.metric, self.tolerance)

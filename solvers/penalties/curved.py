@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.kernels import curved
+from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.lazy import lazy
@@ -98,4 +99,9 @@ class CurvedSolver:
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
         c, terms = np.ascontiguousarray(linear), self.penalty.terms
-        return curved.solve(self.gram, c, terms, lambdas, self.scale, self.leaps, aims, self.b, self.factor)
+        out = np.empty((len(lambdas), len(self.b)))
+        # A kernel cannot be stopped, so a large one gets a few lambdas at a time.
+        for part in chunks(slice(0, len(lambdas)), 1 + 25_000_000 // (self.gram.size + 1)):
+            own = c[part] if len(c) > 1 else c, terms, lambdas[part], self.scale, self.leaps, aims[part]
+            out[part] = curved.solve(self.gram, *own, self.b, self.factor)
+        return out

@@ -6,9 +6,12 @@ import numpy as np
 
 from solvers.design.factored import FactoredGram
 from solvers.kernels import active_set
+from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.penalties.sweeper import Sweeper
 from solvers.types.arrays import Floats, Ints, Mask
+
+_STRETCH = 120_000_000  # lambdas times entries of the Gram matrix: about a second's work
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,5 +70,10 @@ class ActiveSetSolver:
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
         out = np.empty((len(lambdas), len(self.b)))
         linear = np.ascontiguousarray(linear)
-        active_set.solve(self.gram, linear, *self.terms, lambdas, aims, self.b, self.active, out)
+        # A kernel cannot be stopped, so a large one gets a few lambdas at a time.
+        for part in chunks(slice(0, len(lambdas)), max(4, _STRETCH // (self.gram.size + 1))):
+            c = linear[part] if len(linear) > 1 else linear
+            active_set.solve(
+                self.gram, c, *self.terms, lambdas[part], aims[part], self.b, self.active, out[part]
+            )
         return out

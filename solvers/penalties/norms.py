@@ -11,6 +11,7 @@ from solvers.penalties.group_sweeper import GroupSweeper
 from solvers.penalties.groups import GroupedPenalty
 from solvers.types.arrays import EPS, Floats, Ints, Mask
 from solvers.types.lazy import lazy
+from solvers.types.watch import checkpoint
 
 SETTLED = 1e-4  # how closely overlapping groups share out a pull that they cannot hold
 
@@ -103,6 +104,7 @@ class NormSolver(Descent):
     def descend(self, lambda_: float, aim: float) -> None:
         at, best, stalls, may_enter = self.at, np.inf, 0, True
         for _ in range(500 + 4 * len(self.b)):
+            checkpoint()
             group_norms.survey(self.norms, self.pull, self.b, lambda_, SETTLED, at)
             excess = at.violation - self.noise()
             worst, inside = excess.max(), excess.max(where=at.free, initial=0.0)

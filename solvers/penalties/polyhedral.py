@@ -12,6 +12,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
+from solvers.types.watch import checkpoint
 
 GROUND = -1
 # The fields of `Hinges`, for hinges of one kind. A single number stands for all of them.
@@ -69,6 +70,7 @@ class Polyhedral(Penalty):
         Each set of coefficients that still breaks away names the lambda that would hold it (Dinkelbach)."""
         pull, lambda_ = np.where(self.free, 0.0, pull), 0.0
         while True:
+            checkpoint()
             away = np.sign(self.strain(self.face(pull, rest, lambda_)[0], lambda_)[0][: len(pull)])
             cost = self.value(away[None], np.ones(1))[0]
             if not (cost > 0 and pull @ away > lambda_ * cost * (1 + 1e-14)):
@@ -90,6 +92,7 @@ class ClusterSolver(Descent):
         penalty, m, stalls = self.penalty, len(self.b), 0
         lowest = best = np.inf
         for _ in range(100 + 4 * m):
+            checkpoint()
             self._slide(*penalty.face(self.pull, self.b, lambda_))
             face = penalty.face(self.pull, self.b, lambda_)[0]
             downhill, violation = penalty.strain(face, lambda_)
@@ -115,6 +118,7 @@ class ClusterSolver(Descent):
         substitute(self.factor, step)
         x, changes = face.x, np.empty((count, count + 1))
         for met in range(count):
+            checkpoint()
             moves = face.signs * step[face.owners]
             hinge, length = kernels.first_contact(self.penalty.hinges, face, moves)
             x += length * moves

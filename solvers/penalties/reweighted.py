@@ -9,6 +9,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.lazy import lazy
+from solvers.types.watch import checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,7 @@ class ReweightedSolver:
         out, l2 = np.empty((len(lambdas), len(self.b))), np.zeros(len(self.b))
         linear, (l1, lower, upper) = np.ascontiguousarray(linear), self.penalty.at(lambdas)
         for k in range(len(lambdas)):
+            checkpoint()
             at, c = slice(k, k + 1), linear[min(k, len(linear) - 1), None]
             active_set.confine(lower[k], upper[k], self.b, self.active)
             terms = (l1[k], l2, lower[k], upper[k], lambdas[at], aims[at])

@@ -11,6 +11,7 @@ from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import QuadraticSolver
 from solvers.types.arrays import Floats
+from solvers.types.watch import checkpoint
 
 DEPTH = 5  # sweeps between extrapolations
 MOST_ROUNDS = 60
@@ -56,6 +57,7 @@ class Sweeper:
         history = aligned_zeros((DEPTH + 1) * len(b), LANES).reshape(DEPTH + 1, -1, LANES)
         asked = aims
         for turn in range(self.rounds):
+            checkpoint()
             history[0] = b
             for step in range(1, DEPTH + 1):
                 sweeps.sweep(gram.factors, self.curvatures, self.terms, c, lambdas, b, images, worst)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from solvers.types.arrays import Floats, Ints
+from solvers.types.watch import need_memory
 
 
 class Shape(Protocol):
@@ -72,12 +73,18 @@ class Path:
         return replace(self, support=self.support[used], values=self.values.compress(used, axis=1))
 
 
+def need_path(lambdas: int, coefficients: int) -> None:
+    """With room for the copies that certifying and rescaling it make."""
+    need_memory(48 * lambdas * coefficients, "the path's coefficients")
+
+
 def join(paths: Sequence[Path]) -> Path:
     """Consecutive stretches as one path."""
     parts = [path.trimmed() for path in paths]
     if len(parts) == 1:
         return parts[0]
     support = np.unique(np.concatenate([part.support for part in parts]))
+    need_path(sum(map(len, parts)), len(support))
     return Path(
         np.concatenate([part.lambdas for part in parts]),
         np.concatenate([part.intercepts for part in parts]),

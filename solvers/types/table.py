@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.lazy import lazy
+from solvers.types.watch import need_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class Table:
         if isinstance(self.numbers, csr_array):
             numbers = self.numbers[picks][:, rows]
         else:
+            need_memory(8 * len(picks) * len(rows), "a copy of the rows in use")
             numbers = np.empty((len(picks), len(rows)))
             for pick, target in zip(picks, numbers, strict=True):
                 np.take(self.numbers[pick], rows, out=target, mode="clip")

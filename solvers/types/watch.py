@@ -66,6 +66,11 @@ def need_memory(size: float, purpose: str, *, once: bool = False) -> None:
     _current.get().watch.allow_memory(size, purpose, once)
 
 
+def need_square(side: int) -> None:
+    """With room for its scaled copies and a factor."""
+    need_memory(40 * side * side, "a Gram or Hessian matrix")
+
+
 def need_columns(count: int) -> None:
     """Call this before making a name or a coefficient for each of so many columns."""
     _current.get().watch.allow_columns(count)

@@ -92,6 +92,11 @@ class Encoder(Feature):
         """The names of its coefficients."""
 
     @property
+    def width(self) -> int:
+        """How many coefficients it has."""
+        return len(self.names)
+
+    @property
     def parents(self) -> tuple[str, ...]:
         """The names of the terms that it is an interaction of."""
         return ()

@@ -65,6 +65,10 @@ class Product(Compound):
         return [factor for factor in self.factors if not isinstance(factor, Category)]
 
     @property
+    def width(self) -> int:
+        return len(self.cells) * self.values_per_row
+
+    @property
     def values_per_row(self) -> int:
         return prod(len(names_of(factor)) for factor in self.numeric)
 

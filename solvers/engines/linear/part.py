@@ -9,6 +9,7 @@ from solvers.engines.linear.program import Points, Program, segments
 from solvers.kernels import simplex
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import TooLarge
+from solvers.types.watch import need_memory
 
 BASIC, RESTING = -1, 3  # the places of a basic variable, and of one on its middle knot
 MOST_BASIC = 1500  # columns off their knots
@@ -43,6 +44,7 @@ class Part:
 
     def solve(self, lambdas: Floats, flat: float) -> tuple[int, int, float]:
         program, columns, rows, start = self.program, self.columns, self.rows, self.start
+        need_memory(32 * len(columns) * len(rows), "the linear program")
         block = program.block(columns, rows)
         # What lies outside adds a constant to the columns' slopes, and to the rows' values.
         outer_slopes = start.gradient[columns] - block @ start.duals[rows]

@@ -12,6 +12,7 @@ from solvers.engines.linear.program import Program, segments
 from solvers.kernels import simplex
 from solvers.types.arrays import Floats, Mask
 from solvers.types.path import Path, join
+from solvers.types.watch import checkpoint
 
 FLAT = 1e-13  # of a large slope: a gentler fall is not followed
 SMALL = 20_000  # entries in a program that is solved whole
@@ -73,6 +74,7 @@ class Sifter:
         columns, rows = (self.movable, self.live.copy()) if whole else self._promising(lambdas[-1])
         patience, polishes = 1000 + 100 * min(len(start.x), len(start.duals), MOST_BASIC), 0
         while True:
+            checkpoint()
             fineness = 0.02**polishes
             knots = program.rows.knots + fineness * program.nudges if polishes else self.knots
             part = Part(program, knots, np.flatnonzero(columns), np.flatnonzero(rows), start)
