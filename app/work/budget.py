@@ -25,6 +25,7 @@ class Needs:
         self._peaks: dict[str, dict[int, float]] = defaultdict(dict)
         self._sums: dict[str, float] = {}
         self.total, self.started = 0.0, monotonic()
+        self.growing = False  # It is past its first moment, and not waiting for a worker.
 
     def add(self, size: float, purpose: str, once: bool) -> None:
         peaks, thread = self._peaks[purpose], 0 if once else get_ident()
@@ -67,9 +68,10 @@ class Budget:
                 raise self._crowded()
 
     def look(self, needs: Needs) -> None:
-        """For work that has run for more than a moment. Over the limit, the largest or newest has to go."""
-        if needs not in self._holders:
+        """For work that has run for more than a moment. Over the limit, the newest large one has to go."""
+        if not needs.growing:
             with self._lock:
+                needs.growing = True
                 self._holders.add(needs)
         if monotonic() < self._next_look:
             return
@@ -80,7 +82,8 @@ class Budget:
             return
         small = _SMALL_SHARE * self.limit
         holders = list(self._holders)
-        if needs is max(holders, key=lambda each: (each.total > small, each.started), default=needs):
+        growing = (each for each in holders if each.growing)
+        if needs is max(growing, key=lambda each: (each.total > small, each.started), default=needs):
             raise self._crowded() if len(holders) > 1 else self._too_large("more memory than there is")
 
     def release(self, needs: Needs) -> None:

@@ -16,6 +16,7 @@ from app.settings import Settings
 from app.storage.jobs import Claim, Job, Jobs
 from app.work.budget import Budget
 from app.work.task import Task
+from solvers.types.watch import need_memory
 
 R = TypeVar("R")
 Json = dict[str, Any]
@@ -142,8 +143,14 @@ class Runner:
 
     def _compute(self, run: _Run) -> bytes | Json | None:
         """The answer, or the problem, or None if the job is to run again."""
+
+        def answer() -> bytes:
+            body = self._jobs.body(run.job)
+            need_memory(len(body), "the body")
+            return self._perform(run.job, body)
+
         try:
-            return run.task.run(lambda: self._perform(run.job, self._jobs.body(run.job)))
+            return run.task.run(answer)
         except (_Lost, Busy):
             return None
         except Exception as error:

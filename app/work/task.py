@@ -22,7 +22,7 @@ class Task(Watch):
     def __init__(self, settings: Settings, budget: Budget, seconds: float, overdue: str) -> None:
         self.started = monotonic()
         self._settings, self._budget, self._seconds, self._overdue = settings, budget, seconds, overdue
-        self._needs, self._was_long = Needs(), False
+        self._needs = Needs()
         self._stop: Exception | None = None
 
     def run(self, work: Callable[[], R]) -> R:
@@ -34,7 +34,7 @@ class Task(Watch):
             raise
         finally:
             self.release()
-            if self._needs.total > 16 * NEGLIGIBLE or self._was_long:
+            if self._needs.total > 16 * NEGLIGIBLE or self._needs.growing:
                 trim()
 
     def release(self) -> None:
@@ -75,7 +75,6 @@ class Task(Watch):
 
     def _check_long(self) -> None:
         """What only work that outlasts a moment pays for."""
-        self._was_long = True
         self._budget.look(self._needs)
 
     def _or_stop(self, action: Callable[[], None]) -> None:

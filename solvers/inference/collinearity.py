@@ -10,6 +10,7 @@ from solvers.engines.ridge import Rotation
 from solvers.path.identification import complete_categories, identified
 from solvers.path.problem import Problem
 from solvers.types.arrays import Floats, Ints
+from solvers.types.watch import checkpoint, need_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +39,11 @@ class Collinearity:
             values = square.spread[: square.design.p][::-1]
         else:
             lengths, directions = _directions(problem, columns)
+            checkpoint()
             mix = _in_terms_of(problem, columns)
             vif[varying] = _inflation(problem, columns, mix, lengths, directions)[varying]
             root = lengths[:, None] * directions @ mix
+            checkpoint()
             values = np.linalg.svdvals(root * problem.loss.spread[: problem.p])
         padded = np.zeros(min(problem.n, problem.p))
         padded[: len(values)] = values * np.sqrt(problem.total_weight)
@@ -50,6 +53,7 @@ class Collinearity:
 def _directions(problem: Problem, columns: Ints) -> tuple[Floats, Floats]:
     """The non-zero singular values of these columns at unit length, and their right vectors as rows."""
     loss, spread = problem.loss, problem.loss.spread[columns]
+    need_memory(48 * len(columns) ** 2, "a decomposition of the Gram matrix")
     squares, vectors = np.linalg.eigh(loss.gram_of(columns) / np.outer(spread, spread))
     if squares[0] > 1e-7 * squares[-1]:
         return np.sqrt(squares), vectors.T

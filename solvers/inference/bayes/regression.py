@@ -12,6 +12,7 @@ from solvers.path.problem import Problem
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.errors import Refusal, TooLarge
 from solvers.types.lazy import lazy
+from solvers.types.watch import checkpoint, need_memory
 
 MOST_ENTRIES = 50_000_000
 
@@ -51,6 +52,7 @@ class Regression:
             raise Refusal(f"{cause}, so the noise has no posterior to report.", "data")
         triangle(loss, flat)  # refuses collinear ones
         x, y, floor = _compress(problem, loss)
+        checkpoint()
         basis, root = np.linalg.qr(x[:, flat])
         x = x[:, shrunk] / stiffness[shrunk]
         shared, explained = basis.T @ x, basis.T @ y
@@ -92,6 +94,7 @@ def _compress(problem: Problem, loss: LeastSquares) -> tuple[Floats, Floats, flo
             f"{MOST_ENTRIES:,} cells. Use fewer features.",
             "features",
         )
+    need_memory(56 * min(n, p) * p, "a decomposition of the design")
     if p >= n:
         roots = np.sqrt(problem.sample.weights)
         return (problem.design.columns(np.arange(n)) * roots).T, (loss.y - loss.y_centre) * roots, 0.0
