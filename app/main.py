@@ -27,6 +27,7 @@ from app.storage.jobs import Job, Jobs
 from app.storage.store import Store
 from app.work.budget import Budget
 from app.work.pool import Pool
+from app.work.quick import Quick
 from app.work.runner import Runner
 from solvers.warm_up import warm_up
 
@@ -76,6 +77,7 @@ def equip(state: State, settings: Settings) -> None:
     state.jobs, state.metrics = Jobs(store, settings.job_keep_seconds), Metrics()
     state.pool = pool = Pool(settings, budget)
     state.runner = runner = Runner(state.jobs, settings, budget, perform, state.metrics.count_run)
+    state.quick = Quick(pool, lambda: state.warming.done() and not (pool.long.running or runner.runs))
     follow = state.metrics.follow
     follow("requests_running", "Requests that hold a worker.", lambda: pool.short.running + pool.long.running)
     follow(

@@ -12,6 +12,7 @@ from app.schemas.jobs import JobAnswer
 from app.schemas.parsing import Body
 from app.services import jobs as service
 from solvers.types.errors import Refusal
+from solvers.types.watch import need_to_wait
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
@@ -46,6 +47,7 @@ def wants_job(request: Request) -> bool:
 
 
 def accept(request: Request, operation: str, body: Body) -> Response:
+    need_to_wait()
     state, owner, key = (
         request.app.state,
         request.scope["owner"],

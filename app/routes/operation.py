@@ -20,6 +20,8 @@ from app.services.context import Context
 
 S = TypeVar("S", bound=Schema)
 
+_QUICK = ("fit", "predict")  # On a small body, these mostly take a millisecond.
+
 
 @dataclass(frozen=True)
 class Operation(Generic[S]):
@@ -47,7 +49,7 @@ class Operation(Generic[S]):
 
     def add_to(self, router: APIRouter) -> None:
         async def endpoint(request: Request) -> Response:
-            return await with_body(request, lambda body: self.respond(request, body))
+            return await with_body(request, lambda body: self.respond(request, body), self.name in _QUICK)
 
         body = content(self.request, examples=examples_of(self.name))
         images = IMAGES if self.name in PLOTS else {}

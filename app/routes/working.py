@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from app.errors import Halt
 from app.schemas.parsing import Body
 from app.services.context import Context
+from app.work import quick
 from app.work.pool import RequestTask
 from app.work.task import MOMENT
 from solvers.types.errors import Refusal, TooLarge, quoted
@@ -31,8 +32,8 @@ def context_of(request: Request) -> Context:
     return request.app.state.context_for(request.scope["owner"])
 
 
-async def with_body(request: Request, work: Callable[[Body], R]) -> R:
-    """Parsing, solving and writing all happen in the pool, so the event loop stays free."""
+async def with_body(request: Request, work: Callable[[Body], R], often_quick: bool = False) -> R:
+    """Parsing, solving and writing happen in the pool, unless they take next to no time."""
     state, packed = request.app.state, is_gzipped(request)
     task, body, limit = RequestTask(state.pool), bytearray(), state.settings.max_body_bytes
     try:
@@ -40,6 +41,9 @@ async def with_body(request: Request, work: Callable[[Body], R]) -> R:
             task.check_stop()
             task.allow_memory(len(body) + len(chunk), _BODY, True)
             body += chunk  # `request.body()` would hold a large body twice.
+        worth_trying = often_quick and not packed and len(body) <= quick.MOST_BYTES
+        if worth_trying and (answer := await state.quick.attempt(lambda: work(body))) is not None:
+            return answer
         return await in_pool(
             request, task, lambda: work(_unpacked(body, limit) if packed else body), len(body)
         )

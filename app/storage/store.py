@@ -14,9 +14,10 @@ from time import time
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from app.errors import Busy, is_disk_full
+from app.errors import Busy, Halt, is_disk_full
 from app.logs import log_error
 from app.storage.copies import Copies
+from solvers.types.watch import need_to_wait
 
 _PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _ABANDONED_SECONDS = 86400
@@ -27,7 +28,7 @@ def _reaching() -> Iterator[None]:
     """Each kind of store has errors of its own for being out of reach."""
     try:
         yield
-    except (FileNotFoundError, FileExistsError, MemoryError, Busy):
+    except (FileNotFoundError, FileExistsError, MemoryError, Halt):
         raise
     except Exception as error:
         if is_disk_full(error):
@@ -57,6 +58,7 @@ class Store:
     @_reaching()
     def read(self, *key: str) -> bytes:
         if not self._is_local:
+            need_to_wait()
             return bytes(self._fs.cat_file(self._path(key)))
         with open(self._path(key), "rb", 0) as file:  # Scoring a row takes less time than fsspec would.
             return file.readall()
@@ -118,6 +120,7 @@ class Store:
     @_reaching()
     def local(self, *key: str) -> Path:
         """A path on this machine for a file that never changes. A remote one is copied here."""
+        need_to_wait()
 
         def fetch(target: Path) -> None:
             with self.scratch() as folder:
@@ -134,6 +137,7 @@ class Store:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the store's own disk, from which `move_in` copies nothing."""
+        need_to_wait()
         with _reaching():
             folder = self._scratches / uuid.uuid4().hex
             folder.mkdir(parents=True)

@@ -35,11 +35,12 @@ class Pool:
         self.tasks: set[RequestTask] = set()
         self._threads = ThreadPoolExecutor(settings.max_requests, "request")  # They start on demand.
 
+    def require_room(self, others: int = 0) -> None:
+        if len(self.tasks) + others >= (most := self.settings.max_requests):
+            raise Busy(f"{most} requests are under way, the limit (SHRINKD_MAX_REQUESTS). Try again.")
+
     def submit(self, task: "RequestTask", work: Callable[[], R], long: bool) -> Future[R]:
-        if len(self.tasks) >= (most := self.settings.max_requests):
-            raise Busy(
-                f"{most} requests are under way, which is the limit (SHRINKD_MAX_REQUESTS). Try again."
-            )
+        self.require_room()
         self.tasks.add(task)
         return self._threads.submit(copy_context().run, task.run_in, self.long if long else self.short, work)
 

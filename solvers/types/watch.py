@@ -32,6 +32,9 @@ class Watch:
     def allow_solutions(self, count: int) -> None:
         """See `need_solutions`."""
 
+    def allow_waiting(self) -> None:
+        """See `need_to_wait`."""
+
 
 @dataclass
 class _Share:
@@ -79,6 +82,11 @@ def need_columns(count: int) -> None:
 def need_solutions(count: int) -> None:
     """Call this before a loop of fits, with its lambdas times its folds or resamples times its options."""
     _current.get().watch.allow_solutions(count)
+
+
+def need_to_wait() -> None:
+    """Call this before what may block, or cannot be done twice, such as writing a file."""
+    _current.get().watch.allow_waiting()
 
 
 class Tally:

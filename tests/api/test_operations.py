@@ -6,6 +6,7 @@ from fastapi.testclient import TestClient
 from app.main import create_app
 from app.settings import Settings
 from solvers.types.errors import Refusal
+from solvers.types.watch import need_to_wait
 
 
 def test_it_is_alive_at_once_and_ready_only_when_warm(monkeypatch, tmp_path):
@@ -23,6 +24,7 @@ def test_the_probes_answer_while_a_fit_runs(client, post, monkeypatch):
     started, probed = Event(), Event()
 
     def slow_fit(*_, **__):
+        need_to_wait()
         started.set()
         raise Refusal("Probed." if probed.wait(10) else "The probe had to wait.")
 

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from app.main import create_app
 from app.services import fitting
 from app.settings import Settings
-from solvers.types.watch import Tally, need_memory
+from solvers.types.watch import Tally, need_memory, need_to_wait
 
 
 @pytest.fixture
@@ -39,6 +39,7 @@ class Endless:
         self.began, self.ended, self.finish = Semaphore(0), Semaphore(0), Event()
 
     def spin(self):
+        need_to_wait()
         need_memory(self.memory, "the test")
         self.began.release()
         try:

@@ -1,6 +1,7 @@
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
+from threading import current_thread
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import pytest
 from app.memory import resident
 from app.routes.computing import BY_NAME
 from app.routes.examples import examples_of
+from app.services import fitting
 from solvers.methods import METHODS
-from solvers.types.watch import Watch, checkpoint, watched
+from solvers.types.watch import Watch, checkpoint, need_memory, watched
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {"columns": {name: RANDOM.normal(size=300).tolist() for name in "abcdefgy"}}
@@ -104,6 +106,25 @@ def test_a_full_queue_refuses_long_requests_and_lets_short_ones_by(start, until,
     assert (full.status_code, full.headers["Retry-After"]) == (503, "1") and "SHRINKD_MAX_QUEUE" in full.text
     assert all(reply.is_success for reply in (short, long[0].result(), long[1].result()))
     assert "shrinkd_requests_running 0.0" in service.get("/metrics").text
+
+
+@pytest.mark.parametrize("sign", [None, "time", "memory", "save", "dataset"])
+def test_only_what_is_quick_stays_on_the_event_loop(start, monkeypatch, small, sign):
+    service, threads, answer = start(), [], fitting.fit_answer
+    monkeypatch.setattr("app.work.quick._MOST_SECONDS", 0 if sign == "time" else 60)
+    if sign == "dataset":
+        dataset = service.post("/v1/datasets", content="x,y\n1,2\n2,3\n").json()["id"]
+        small |= {"data": {"dataset": dataset}, "target": "y"}
+
+    def noting(*arguments):
+        need_memory((sign == "memory") << 21, "the test")
+        found = answer(*arguments)
+        threads.append(current_thread().name)
+        return found
+
+    monkeypatch.setattr(fitting, "fit_answer", noting)
+    assert service.post("/v1/fit", json=small | {"save": sign == "save"}).is_success
+    assert [name.startswith("request") for name in threads] == [sign is not None]
 
 
 def test_a_deadline_stops_the_work(start, endless):
