@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from app import plots
 from app.errors import Halt
+from solvers.types.watch import need_to_wait
 
 JSON = "application/json"
 
@@ -40,4 +41,5 @@ def wanted_image(request: Request, route: str) -> str | None:
 def answered(route: str, answer: bytes, image: str | None) -> Response:
     if image is None:
         return Response(answer, media_type=JSON)
+    need_to_wait()
     return Response(plots.draw(route, answer, image), media_type=image, headers={"Vary": "Accept"})
