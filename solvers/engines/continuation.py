@@ -66,7 +66,7 @@ def solve_path(
     else:
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
     if len(lambdas):
-        screened = needs_screening(loss.size, loss.n)
+        screened = penalty.screens and needs_screening(loss.size, loss.n)
         steps = with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)

@@ -1,7 +1,6 @@
 """The fused lasso."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -13,6 +12,7 @@ from solvers.methods.structured import Structured, columns_of
 from solvers.path.method import span_below
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
+from solvers.penalties.denoising import DenoisingPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.penalties.fused import FusedPenalty
 from solvers.penalties.polyhedral import GROUND
@@ -75,7 +75,9 @@ class FusedLasso(Structured):
         ends = factors[np.where(edges < problem.p, edges, edges.min(axis=0)).clip(max=problem.p - 1)]
         weights = (1 - self.l1_ratio) * problem.unit * np.sqrt(ends[0] * ends[1])
         l1, edges = self.l1_ratio * problem.unit * factors, np.where(edges < problem.p, edges, GROUND)
-        return FusedPenalty.of(problem.unit, *self.bounds(problem), l1, edges, weights)
+        return (DenoisingPenalty if _denoises(problem) else FusedPenalty).of(
+            problem.unit, *self.bounds(problem), l1, edges, weights
+        )
 
     def span(self, problem: Problem) -> tuple[float, float]:
         problem = self.posed(problem)
@@ -117,16 +119,16 @@ class FusedLasso(Structured):
             )
         encoding = problem.layout.encoding
         levels = {e.name: e.level_names for e in encoding.encoders.values() if isinstance(e, Category)}
-        references = sorted({name for names in levels.values() for name in names}.difference(problem.names))
+        references = [name for own in levels.values() for name in own if name not in encoding.positions]
         names = problem.names + references
-        nodes = dict(zip(names, range(len(names)), strict=True))
+        nodes = encoding.positions | {name: problem.p + k for k, name in enumerate(references)}
 
         def chain(features: list[str], *at: str | int) -> list[int]:
             if len(features) == 1:  # On its own, a category brings its reference level.
                 features = levels.get(features[0], features)
             found: list[int] = []
-            for name in features:
-                found += [nodes[name]] if name in nodes else columns_of(problem, [name], *at)
+            for k, name in enumerate(features):
+                found += [nodes[name]] if name in nodes else columns_of(problem, name, *at, k)
             return found
 
         if self.edges is not None:
@@ -141,11 +143,21 @@ class FusedLasso(Structured):
             chains = [chain(features, "chains", k) for k, features in enumerate(self.chains)]
         else:
             chains = [chain(encoding.term_names) if len(encoding.features) == 1 else list(range(problem.p))]
-        varies = [*(problem.deviations > 0).tolist(), *[True] * len(references)]
-        steps = (pairwise(filter(varies.__getitem__, each)) for each in chains)
+        walk = np.array([node for each in chains for node in each], np.int64)
+        kept = np.append(problem.deviations > 0, np.ones(len(references), bool))[walk]
+        walk, owners = walk[kept], np.repeat(np.arange(len(chains)), list(map(len, chains)))[kept]
+        edges = np.stack([walk[:-1], walk[1:]])[:, (owners[:-1] == owners[1:]) & (walk[:-1] != walk[1:])]
         # An edge that is given twice, in either direction, counts once.
-        pairs = {(j, k) if j < k else (k, j): (j, k) for each in steps for j, k in each if j != k}
-        return Graph(names, np.array(list(pairs.values()), np.int64).reshape(-1, 2).T)
+        firsts = np.unique(edges.min(axis=0) * len(names) + edges.max(axis=0), return_index=True)[1]
+        return Graph(names, edges[:, np.sort(firsts)])
+
+
+def _denoises(problem: Problem) -> bool:
+    """Whether each row bears on one coefficient at most, and nothing else ties coefficients together."""
+    study, design = problem.sample.study, problem.layout.design
+    if study.intercept or study.bounds or design.is_dense or design.entries_per_row > 1:
+        return False
+    return bool(np.bincount(design.compressed[0].indices).max(initial=0) <= 1)
 
 
 def _components(size: int, edges: Ints) -> Ints:

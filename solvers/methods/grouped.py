@@ -47,7 +47,14 @@ class Grouped(Structured):
         owners = np.repeat(np.arange(len(given)), list(map(len, given.values())))
         members = list(map(encoding.positions.get, chain.from_iterable(given.values())))
         if None in members:  # Some name a term, or nothing.
-            lists = [columns_of(problem, features, "groups", name) for name, features in given.items()]
+            lists = [
+                [
+                    j
+                    for k, feature in enumerate(features)
+                    for j in columns_of(problem, feature, "groups", name, k)
+                ]
+                for name, features in given.items()
+            ]
             owners, members = np.repeat(np.arange(len(lists)), list(map(len, lists))), [*chain(*lists)]
         left = np.flatnonzero(np.bincount(columns := np.array(members, np.int64), minlength=problem.p) == 0)
         terms, others = np.unique(_terms_of(problem)[left], return_inverse=True)
@@ -167,7 +174,7 @@ def _descendants(problem: Problem) -> list[list[int]]:
     encoding = problem.layout.encoding
     terms: dict[frozenset[str], list[int]] = {}
     factors = [
-        frozenset(getattr(feature, "parents", [name]))
+        frozenset([name] if isinstance(feature, str) else feature.parents or [name])
         for feature, name in zip(encoding.features, encoding.term_names, strict=True)
     ]
     for term, own in enumerate(factors):

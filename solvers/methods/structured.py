@@ -1,6 +1,5 @@
 """What the methods whose penalties tie features together share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,8 +43,6 @@ class Structured(PenaltyMethod):
         return np.array([len(np.unique(owners[(owners >= 0) & (b != 0)])) for owners, b in faces], np.float64)
 
 
-def columns_of(problem: Problem, names: Sequence[str], *at: str | int) -> list[int]:
-    """The columns that these names stand for, in order. `at` leads from the method to the list."""
-    encoding = problem.layout.encoding
-    spans = [encoding.columns_named(name, "method", *at, k) for k, name in enumerate(names)]
-    return [j for span in spans for j in range(span.start, span.stop)]
+def columns_of(problem: Problem, name: str, *at: str | int) -> range:
+    """The columns that a name stands for. `at` leads from the method to the name."""
+    return range(problem.p)[problem.layout.encoding.columns_named(name, "method", *at)]

@@ -38,6 +38,7 @@ class Penalty(ABC):
     """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""
 
     convex: ClassVar[bool] = True
+    screens: ClassVar[bool] = True  # whether a wide problem is quicker on working sets
     sweeps: ClassVar[bool] = False  # whether it has a `sweeper`
 
     unit: float

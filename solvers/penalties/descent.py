@@ -15,18 +15,21 @@ MOST_STALLS = 8  # turns in a row that gain nothing, after which the certificate
 class Descent(ABC):
     """Alternates Newton steps on the present structure with steps that change it.
 
-    `b` is the present point, and `pull` the quadratic's pull there.
+    `b` is the present point, and `pull` the quadratic's pull there. A diagonal `gram` may be a vector.
     """
 
     def __init__(self, gram: Floats, start: Floats) -> None:
         self.gram, self.b, self.pull = np.ascontiguousarray(gram), start, np.zeros(len(start))
-        self.diagonal = np.maximum(gram.diagonal(), 0.0)
+        self.diagonal = np.maximum(gram.diagonal() if gram.ndim == 2 else gram, 0.0)
         self.roots = np.sqrt(self.diagonal)
         self.solved: dict[float, Floats] = {}
 
     @abstractmethod
     def descend(self, lambda_: float, aim: float) -> None:
         """Move until no violation exceeds the aim."""
+
+    def times(self, b: Floats) -> Floats:
+        return times(self.gram, b)
 
     def guess(self, lambda_: float) -> Floats:
         """Where to start at a lambda not met before."""
@@ -38,7 +41,7 @@ class Descent(ABC):
             # A GLM comes back to each lambda with a slightly different quadratic.
             self.b = self.solved[lambda_] if lambda_ in self.solved else self.guess(lambda_)
             self.linear = linear[min(k, len(linear) - 1)]
-            self.pull = self.linear - times(self.gram, self.b)
+            self.pull = self.linear - self.times(self.b)
             self.descend(lambda_, float(aims[k]))
             out[k] = self.solved[lambda_] = self.b
         return out

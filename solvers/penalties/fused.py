@@ -47,9 +47,10 @@ class FusedPenalty(Polyhedral):
         return np.asarray(lambdas * (np.abs(b) @ self.l1 + steps @ self.weights))
 
     def entry(self, pull: Floats) -> Floats:
-        """Only the largest is exact. The others are where each would enter if its neighbours came too."""
-        alone = np.divide(np.abs(pull), self.l1, out=np.full(len(pull), np.inf), where=self.l1 > 0)
-        return np.minimum(alone, self.threshold(pull, self.rest))
+        """Only the largest is exact. The others are a guess, in proportion to their pulls."""
+        alone = np.divide(np.abs(pull), self.l1, out=np.zeros(len(pull)), where=self.l1 > 0)
+        shares = np.where(self.l1 > 0, alone / (alone.max(initial=0.0) or 1.0), 1.0)
+        return np.asarray(shares * self.threshold(pull, self.rest))
 
     def closure(self, chosen: Mask) -> Mask:
         chosen = chosen.copy()
@@ -61,4 +62,4 @@ class FusedPenalty(Polyhedral):
         places = np.full(len(self.l1), GROUND)
         places[indices] = np.arange(len(indices))
         parts = self.lower[indices], self.upper[indices], self.l1[indices]
-        return FusedPenalty.of(self.unit, *parts, places[self.edges], self.weights)
+        return self.of(self.unit, *parts, places[self.edges], self.weights)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.kernels import flow
 from solvers.kernels import hinges as kernels
-from solvers.kernels.conjugate import substitute, times
+from solvers.kernels.conjugate import substitute
 from solvers.kernels.hinges import Face, Hinges
-from solvers.penalties.base import Penalty
+from solvers.penalties.base import Penalty, QuadraticSolver
 from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -56,7 +57,7 @@ class Polyhedral(Penalty):
 
     def strain(self, face: Face, lambda_: float) -> tuple[Floats, Floats]:
         """A way downhill, and the violations, for every node."""
-        return kernels.strain(self.hinges, face, lambda_, self.facing(face), len(self.lower))
+        return flow.strain(self.hinges, face, lambda_, self.facing(face), len(self.lower))
 
     def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
         out = np.empty(pull.shape)
@@ -77,7 +78,7 @@ class Polyhedral(Penalty):
                 return lambda_
             lambda_ = float(pull @ away / cost)
 
-    def solver(self, gram: Floats, start: Floats) -> "ClusterSolver":
+    def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
         return ClusterSolver(self, gram, np.clip(start, self.lower, self.upper))
 
 
@@ -93,7 +94,7 @@ class ClusterSolver(Descent):
         lowest = best = np.inf
         for _ in range(100 + 4 * m):
             checkpoint()
-            self._slide(*penalty.face(self.pull, self.b, lambda_))
+            self.slide(*penalty.face(self.pull, self.b, lambda_))
             face = penalty.face(self.pull, self.b, lambda_)[0]
             downhill, violation = penalty.strain(face, lambda_)
             worst = (violation[:m] - self.noise()).max()
@@ -107,9 +108,9 @@ class ClusterSolver(Descent):
             # Any step that parts the pieces and gains will do, and the trace bounds the curvature.
             downhill[violation <= 0.5 * aim] = 0
             downhill /= self.diagonal @ (downhill[:m] != 0) or 1.0
-            self._move(face.x + 0.5 * kernels.first_contact(penalty.hinges, face, downhill)[1] * downhill)
+            self.move(face.x + 0.5 * kernels.first_contact(penalty.hinges, face, downhill)[1] * downhill)
 
-    def _slide(self, face: Face, count: int) -> None:
+    def slide(self, face: Face, count: int) -> None:
         """Each hinge met on the way becomes a constraint, by a rank-one change to the inverse Hessian."""
         if (clusters := face.owners.tobytes() + face.signs.tobytes()) != self.factored:
             self.factor, self.factored = cholesky(kernels.reduced(self.gram, face, count)), clusters
@@ -134,8 +135,8 @@ class ClusterSolver(Descent):
                 break
             changes[met] = change / np.sqrt(size)
             step = (1 - length) * (step - change * (step @ normal / size))
-        self._move(x)
+        self.move(x)
 
-    def _move(self, x: Floats) -> None:
+    def move(self, x: Floats) -> None:
         self.b = np.clip(x[: len(self.b)], self.penalty.lower, self.penalty.upper)
-        self.pull = self.linear - times(self.gram, self.b)
+        self.pull = self.linear - self.times(self.b)

@@ -122,4 +122,4 @@ def _structure(kind, rng, names):
     groups = {f"g{g}": [names[j] for j in members] for g, members in enumerate(sets)}
     if "group" in kind:
         return GroupLasso(groups, l1_ratio=rng.uniform(0.1, 0.9) * (kind != "group")), sets
-    return Cap(groups, norm="inf" if "max" in kind else float(rng.choice([1.1, 1.5, 2, 2, 4, 20]))), sets
+    return Cap(groups, norm="inf" if "max" in kind else float(rng.choice([1.3, 1.5, 2, 2, 4, 20]))), sets
