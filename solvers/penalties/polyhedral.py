@@ -4,12 +4,13 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from solvers.kernels import flow
 from solvers.kernels import hinges as kernels
 from solvers.kernels.conjugate import substitute
 from solvers.kernels.hinges import Face, Hinges
-from solvers.penalties.base import Penalty, QuadraticSolver
+from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -81,6 +82,12 @@ class Polyhedral(Penalty):
     def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
         return ClusterSolver(self, gram, np.clip(start, self.lower, self.upper))
 
+    def prefers_root(self, n: int) -> bool:
+        return len(self.lower) > 2 * n
+
+    def root_solver(self, root: Floats) -> IterativeSolver:
+        return WideClusterSolver(self, root)
+
 
 class ClusterSolver(Descent):
     """Moves clusters to their minimum, joining those that meet, and then splits those under strain."""
@@ -113,7 +120,7 @@ class ClusterSolver(Descent):
     def slide(self, face: Face, count: int) -> None:
         """Each hinge met on the way becomes a constraint, by a rank-one change to the inverse Hessian."""
         if (clusters := face.owners.tobytes() + face.signs.tobytes()) != self.factored:
-            self.factor, self.factored = cholesky(kernels.reduced(self.gram, face, count)), clusters
+            self.factor, self.factored = cholesky(self.reduced(face, count)), clusters
         step = np.zeros(count + 1)  # The last entry, which is for fixed nodes, stays zero.
         step[:count] = np.bincount(face.owners + 1, face.signs * face.force)[1:]
         substitute(self.factor, step)
@@ -137,6 +144,40 @@ class ClusterSolver(Descent):
             step = (1 - length) * (step - change * (step @ normal / size))
         self.move(x)
 
+    def reduced(self, face: Face, count: int) -> Floats:
+        """The Gram matrix of the clusters."""
+        return kernels.reduced(self.gram, face, count)
+
     def move(self, x: Floats) -> None:
         self.b = np.clip(x[: len(self.b)], self.penalty.lower, self.penalty.upper)
         self.pull = self.linear - self.times(self.b)
+
+
+class WideClusterSolver(ClusterSolver):
+    """The same from the columns themselves: clusters are few, however many coefficients they hold."""
+
+    def __init__(self, penalty: Polyhedral, root: Floats) -> None:
+        super().__init__(penalty, np.einsum("ij,ij->i", root, root), penalty.rest)
+        self.root = root
+
+    def solve(
+        self,
+        linear: Floats,
+        lambdas: Floats,
+        aims: Floats,
+        starts: Floats | None = None,
+        reduction: float = 0.0,
+    ) -> Floats:
+        if starts is not None and not self.solved:
+            self.b = np.clip(starts[0], self.penalty.lower, self.penalty.upper)
+        return super().solve(linear, lambdas, 0.05 * aims)
+
+    def times(self, b: Floats) -> Floats:
+        return np.asarray(self.root @ (b @ self.root))
+
+    def reduced(self, face: Face, count: int) -> Floats:
+        moving = np.flatnonzero(face.owners[: len(self.b)] != kernels.FIXED)
+        sums = (
+            csr_array((face.signs[moving], (face.owners[moving], moving)), (count, len(self.b))) @ self.root
+        )
+        return np.asarray(sums @ sums.T)

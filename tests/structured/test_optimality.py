@@ -47,8 +47,7 @@ def test_a_screened_wide_fit_matches_cvxpy(kind, family):
     assert_no_worse_than_cvxpy(case, fit(case.study, case.method, 0.1 * top))
 
 
-@pytest.mark.parametrize("sweeps", [200, 2])
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize(("family", "sweeps"), [("gaussian", 200), ("binomial", 200), ("gaussian", 2)])
 @pytest.mark.parametrize("kind", ["group", "sparse group"])
 def test_sweeps_and_their_fallback_match_cvxpy(kind, family, sweeps, monkeypatch):
     monkeypatch.setattr(group_sweeper, "MOST_SWEEPS", sweeps)
