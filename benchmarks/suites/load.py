@@ -101,10 +101,11 @@ def growth(settings: Settings) -> Row:
     with serve() as server:
         bodies, peaks = {task: small_bodies(server, task) for task in ("fit", "predict")}, []
         for count in (5000, 100_000):
+            sent = 0
             for task, share in (("fit", 0.2), ("predict", 0.8)):
-                traffic(server, f"/v1/{task}", bodies[task], 8, int(share * count), 120)
+                sent += len(traffic(server, f"/v1/{task}", bodies[task], 8, int(share * count), 200).times)
             peaks.append(server.memory.peak() or 0)
-    return {"shrinkd": f"memory grows by {megabytes(peaks[1] - peaks[0])}"}
+    return {"shrinkd": f"memory grows by {megabytes(peaks[1] - peaks[0])} over {sent:,}"}
 
 
 CASES = [
