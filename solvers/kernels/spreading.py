@@ -1,7 +1,8 @@
 """Steps that are worth another machine: a fold, a resample, a share of rows.
 
 Such a step may run on a copy of all that it refers to, and more than once. So it changes nothing that
-outlives it, and returns only its own findings. With no cluster, it runs on this machine's cores.
+outlives it, and returns only its own findings. What is large belongs in the step, which is sent once, and
+not in its items. With no cluster, it runs on this machine's cores.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -120,25 +120,27 @@ class _Run:
 
     def advance(self, pending: list[_Progress]) -> None:
         """Solve and score each candidate's next lambdas."""
-        slow = []
+        everyone, slow = dict(enumerate(pending)), {}
         cells = self.count * sum(len(progress.ahead) for progress in pending)
         # The scores with the copies that summarizing them makes.
         need_memory(8 * cells + 40 * self.count * len(pending[0].ahead), "the held-out scores")
-        for progress in pending:
+        for position, progress in everyone.items():
             scores = self._shortcut(progress)
             progress.scores.append(
                 np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
             )
-            slow += [progress] * (scores is None)
+            if scores is None:
+                slow[position] = progress
         need_solutions(
-            self.count * sum(each.method.effort(self.splits.whole, len(each.ahead)) for each in slow)
+            self.count * sum(each.method.effort(self.splits.whole, len(each.ahead)) for each in slow.values())
         )
         folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
-        visits = [self._visit(WHOLE, pending), *(self._visit(fold, slow) for fold in folds)]
-        solve = partial(solve_fold, self.splits, self.metric, self.tolerance)
+        visits = [self._visit(WHOLE, everyone), *(self._visit(fold, slow) for fold in folds)]
+        candidates = [(progress.method, progress.ahead) for progress in pending]
+        solve = partial(solve_fold, self.splits, candidates, self.metric, self.tolerance)
         whole, *others = spread(solve, visits, self.splits.work(len(pending[0].ahead)))
         self.splits.whole.learned.update(whole.learned)
-        self._record(WHOLE, pending, whole)
+        self._record(WHOLE, everyone, whole)
         for fold, found in zip(folds, others, strict=True):
             self._record(fold, slow, found)
         if self.count - len(self.failures) < 2:
@@ -147,14 +149,14 @@ class _Run:
                 f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds"
             )
 
-    def _visit(self, fold: int, pending: list[_Progress]) -> Visit:
-        legs = [(progress.method, progress.ahead, progress.last.get(fold)) for progress in pending]
+    def _visit(self, fold: int, pending: dict[int, _Progress]) -> Visit:
+        starts = {position: progress.last.get(fold) for position, progress in pending.items()}
         if fold == WHOLE:
-            return Visit(fold, legs, self.splits.whole.learned, np.nan)
-        return Visit(fold, legs, self.learned.get(fold, {}), self.null_scores[fold])
+            return Visit(fold, starts, self.splits.whole.learned, np.nan)
+        return Visit(fold, starts, self.learned.get(fold, {}), self.null_scores[fold])
 
-    def _record(self, fold: int, pending: list[_Progress], found: Findings) -> None:
-        for progress, leg in zip(pending, found.legs, strict=False):
+    def _record(self, fold: int, pending: dict[int, _Progress], found: Findings) -> None:
+        for progress, leg in zip(pending.values(), found.legs, strict=False):
             if leg.end is not None:
                 progress.ends.append(leg.end)
             if fold == WHOLE:

@@ -18,10 +18,10 @@ WHOLE = -1  # stands for the fit on all rows, which runs beside the folds
 
 
 class Visit(NamedTuple):
-    """Each candidate with its next lambdas and its last solution, and what earlier visits found."""
+    """`starts` has the candidates to solve, by position, each with its last solution on this fold."""
 
     fold: int
-    legs: list[tuple[Method, Floats, Path | None]]
+    starts: dict[int, Path | None]
     learned: dict[Hashable, Path]
     null_score: float
 
@@ -45,7 +45,10 @@ class Findings:
     failure: str | None = None
 
 
-def solve_fold(splits: Splits, metric: Scoring, tolerance: float, visit: Visit) -> Findings:
+def solve_fold(
+    splits: Splits, candidates: list[tuple[Method, Floats]], metric: Scoring, tolerance: float, visit: Visit
+) -> Findings:
+    """Each candidate comes with its next lambdas."""
     fold, found = visit.fold, Findings(visit.learned, visit.null_score)
     try:
         problem = splits.whole if fold == WHOLE else splits.problem(fold)
@@ -56,7 +59,8 @@ def solve_fold(splits: Splits, metric: Scoring, tolerance: float, visit: Visit) 
             found.null_score = splits.score(fold, problem, null, metric)[0]
             if metric == "auc" and np.isnan(found.null_score):
                 raise Refusal("Its held-out rows are all of one class, so they have no AUC. Use fewer folds.")
-        for method, lambdas, start in visit.legs:
+        for position, start in visit.starts.items():
+            method, lambdas = candidates[position]
             path = method.path(problem, lambdas, tolerance, start)
             end = float(path.lambdas[path.reach]) if path.reach < len(path) else None
             converged = bool((path.kkt[: path.reach] <= tolerance).all())
