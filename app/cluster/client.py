@@ -1,5 +1,6 @@
 """One job's use of a Dask cluster."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -28,6 +29,11 @@ _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.05
 _SENDINGS = 3
 _TASKS_PER_PLACE = 16  # More steps than this go in batches, since a task costs about 10 ms.
+
+# Dask gives its logger a handler of its own, which would put plain text in the service's log.
+_dask_log = logging.getLogger("distributed")
+_dask_log.handlers, _dask_log.propagate = [], True
+_dask_log.setLevel(logging.WARNING)
 
 
 @contextmanager

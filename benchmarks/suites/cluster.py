@@ -81,5 +81,5 @@ CASES = [
         partial(synthetic, 20_000, 200, 0.3, "binomial"),
         "stability",
     ),
-    case("rows: 200000x600 path", partial(synthetic, 200_000, 600, 0.3), "path"),
+    case("rows: 40000x1000 path", partial(synthetic, 40_000, 1000, 0.3), "path"),
 ]
