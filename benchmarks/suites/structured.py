@@ -102,7 +102,7 @@ def tied(title: str, workload: Workload) -> list[Comparison]:
         "cap": partial(structured, workload, "cap", 10),
     }
     return [
-        Comparison(f"{name} {title} path", problem, "path", (CVXPY,), 20, error=duality_gap, cap=30)
+        Comparison(f"{name} {title} path", problem, "path", (CVXPY,), 20, error=duality_gap, cap=15)
         for name, problem in methods.items()
     ]
 

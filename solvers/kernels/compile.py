@@ -31,4 +31,5 @@ def inlined(function: F) -> F:
 
 def borrowing_kernel(function: F) -> F:
     """A kernel that makes no arrays, and so need not count references to the many views that it takes."""
-    return cast(F, njit(fastmath={"reassoc", "contract"}, **_OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
+    return cast(F, njit(fastmath={"reassoc", "contract"}, **options)(function))
