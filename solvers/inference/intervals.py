@@ -92,6 +92,12 @@ def infer(
     """With no lambda, cross-validation chooses it."""
     if not method.linear:
         raise Refusal(f"The {method.name} method has no coefficients to infer. Use lasso or ols.", "method")
+    if method.own_loss:
+        raise Refusal(
+            f"These intervals are for the mean, which the {method.name} method does not estimate. "
+            "Use lasso here, or /v1/stability to see how sure its selection is.",
+            "method",
+        )
     if method.penalized and not method.settled().selects:
         raise Refusal(
             f"This {method.name} method keeps every feature, so there is no selection to allow for. "

@@ -31,7 +31,7 @@ def test_every_method(post, route, method):
     refused = {
         "posterior": METHODS.keys() - {"ridge", "lasso"},
         "stability": DENSE | {"ols"},
-        "inference": DENSE | {"tree"},
+        "inference": DENSE | {"tree", "lad_lasso"},
     }
     if method in refused.get(route, ()):
         assert method in ask(post, route, body, 422)["detail"]
