@@ -41,6 +41,8 @@ class Encoding:
 
     @lazy
     def bare(self) -> list[str]:
+        if not self.encoders:
+            return list(self.features)  # type: ignore[arg-type]
         return [feature for feature in self.features if isinstance(feature, str)]
 
     @lazy

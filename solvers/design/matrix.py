@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csc_array, hstack
@@ -130,7 +131,9 @@ class Design:
 
     def gram(self, rows: Ints, weights: Floats, *, ones: bool = True) -> Floats:
         """`[Z 1]' W [Z 1]`, or `Z'WZ`, over these sorted rows, with a weight for each of them."""
-        parts = shares(len(rows), len(rows) * (self.entries_per_row + 1) ** 2 / 8)
+        # Each share of rows has a matrix of its own, so with few rows the matrix is shared out instead.
+        entries = self.entries_per_row + 1
+        parts = shares(len(rows), len(rows) * entries**2 / 8 * (len(rows) > 8 * self.p))
         grams = parallel_map(lambda part: self._gram(rows[part], weights[part], ones), parts)
         for gram in grams[1:]:
             grams[0] += gram
@@ -171,7 +174,8 @@ class Design:
                 filled += len(at)
             chunk[filled:, :length] = roots[part]
             chunk[:, length : length + LANES] = 0
-            add_gram(chunk, -(-length // LANES) * LANES, square)
+            bands = len(shares(len(places), length * len(places) ** 2 / 8 * (len(rows) <= 8 * self.p)))
+            parallel_map(partial(add_gram, chunk, -(-length // LANES) * LANES, square, bands), range(bands))
             for levels, _ in sparse:
                 mixed += levels.dots(chunk[:, :length] * roots[part], rows[part])
         mirror(square)

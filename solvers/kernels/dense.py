@@ -150,11 +150,14 @@ def add_dots(
 
 
 @exact_kernel
-def add_gram(chunk: Floats, length: int, out: Floats) -> None:
-    """Add the lower triangle of `chunk[:, :length] @ chunk[:, :length].T` to `out`, with a ragged edge."""
+def add_gram(chunk: Floats, length: int, out: Floats, bands: int, band: int) -> None:
+    """Add the lower triangle of `chunk[:, :length] @ chunk[:, :length].T` to `out`, with a ragged edge.
+
+    Its rows are dealt into `bands`, four at a time, and only one band is added.
+    """
     m, stride = len(out), chunk.shape[1]
     for block in range(0, m, SQUARE):
-        for i in range(block, m, 4):
+        for i in range(block + 4 * band, m, 4 * bands):
             rows = _origins((i, min(i + 1, m - 1), min(i + 2, m - 1), min(i + 3, m - 1)), stride, 0)
             for j in range(block, min(block + SQUARE, i + 1), 4):
                 columns = _origins((j, min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)), stride, 0)

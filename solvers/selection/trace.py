@@ -1,6 +1,9 @@
 """The regularization path, in the caller's terms."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +11,7 @@ from solvers.engines.loss import needs_screening
 from solvers.engines.plain import solve_plain
 from solvers.engines.separation import refuse_separation
 from solvers.families.base import Family, Label
+from solvers.kernels.parallel import parallel_map
 from solvers.path.identification import complete_categories, identified
 from solvers.path.method import PATH_TOLERANCE, Grid, Method
 from solvers.path.problem import Problem
@@ -48,15 +52,15 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     method, tolerance = method.settled(), tolerance or PATH_TOLERANCE
     problem = method.posed(Problem.of(Sample.of(study), method.penalized))
     notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
-    if not method.penalized:
-        path = solve_plain(
-            problem.loss, identified(problem, np.arange(problem.p)), *problem.bounds, tolerance
-        )[0]
+    if problem.by_moments and not method.own_loss:  # Least squares needs no start, so it runs alongside.
+        steps: list[Any] = [
+            partial(_path, problem, method, lambdas, tolerance),
+            partial(unshrunk_norm, problem, method),
+        ]
+        (path, told), unshrunk = parallel_map(call, steps, problem.p**3 / 30)
     else:
-        path, ended = existing(method.path(problem, lambdas, tolerance))
-        notices += ended + method.notices(problem, path[-1:])
-        if path.lambdas[-1] == 0 and method.linear:
-            refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), path[-1:])
+        path, told = _path(problem, method, lambdas, tolerance)
+        unshrunk = unshrunk_norm(problem, method, path[-1:])
     path = path.trimmed()
     quality = Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss)
     if not method.linear:
@@ -75,16 +79,26 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         problem.scales[columns],
         np.ascontiguousarray(intercepts.T),
         np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
-        np.linalg.norm(path.values, method.ratio_norm, axis=1) / unshrunk_norm(problem, method, path[-1:]),
+        np.linalg.norm(path.values, method.ratio_norm, axis=1) / unshrunk,
         quality,
         sample.counts,
         path.kkt,
         not missed and (grid.lambdas is None or len(path) == len(lambdas)),
-        notices + missed,
+        notices + told + missed,
     )
 
 
-def unshrunk_norm(problem: Problem, method: Method, near: Path) -> float:
+def _path(problem: Problem, method: Method, lambdas: Floats, tolerance: float) -> tuple[Path, list[Notice]]:
+    if not method.penalized:
+        columns = identified(problem, np.arange(problem.p))
+        return solve_plain(problem.loss, columns, *problem.bounds, tolerance)[0], []
+    path, ended = existing(method.path(problem, lambdas, tolerance))
+    if path.lambdas[-1] == 0 and method.linear:
+        refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), path[-1:])
+    return path, ended + method.notices(problem, path[-1:])
+
+
+def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) -> float:
     """The norm of the coefficients with no penalty, or NaN if they are not unique.
 
     Adding a constant to all of a category's levels, or to all of a column's classes, changes no
@@ -95,7 +109,7 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path) -> float:
         len(columns) * problem.predictors, problem.n * problem.predictors
     ):
         return np.nan
-    start = _without_first_levels(problem, near, columns)
+    start = near and _without_first_levels(problem, near, columns)
     try:
         if method.own_loss:
             point = method.own_loss.plain(problem, columns, start)
