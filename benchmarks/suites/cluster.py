@@ -81,5 +81,4 @@ CASES = [
         partial(synthetic, 20_000, 200, 0.3, "binomial"),
         "stability",
     ),
-    case("rows: 40000x1000 path", partial(synthetic, 40_000, 1000, 0.3), "path"),
 ]
