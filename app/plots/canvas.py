@@ -67,7 +67,7 @@ def numbers(values: Any) -> Floats:
 
 def by_class(values: Mapping[str, Any]) -> Json:
     """A multinomial answer's values, with an entry for each feature and class."""
-    flat = {}
+    flat: Json = {}
     for name, value in values.items():
         flat |= (
             {f"{name} → {label}": each for label, each in value.items()}

@@ -21,7 +21,7 @@ def wanted_image(request: Request, route: str) -> str | None:
     accept = request.headers.get("accept", "").lower()
     if "image/" not in accept:
         return None
-    ranks = {}
+    ranks: dict[str, tuple[float, bool]] = {}
     for entry in accept.split(","):
         name, weight = entry.partition(";")[0].strip(), _WEIGHT.search(entry)
         media_type = {"*/*": JSON, "application/*": JSON, "image/*": "image/png"}.get(name, name)

@@ -1,6 +1,7 @@
 """One model, at a lambda or a budget."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Fit:
     notices: list[Notice]
     summary: Summary | None = None
     refit: "Fit | None" = None
-    report: object | None = None
+    report: Any = None  # an instance of the method's `report_type`
 
 
 def fit(
