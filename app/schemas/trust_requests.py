@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from app.schemas.base import Schema, fault
 from app.schemas.options import NonNegative
 from app.schemas.requests import PathRequest, StudyRequest
+from solvers.inference.bayes.laplace import FEWEST_DRAWS
 from solvers.inference.intervals import Technique
 
 Level = Annotated[
@@ -29,11 +30,12 @@ class PosteriorRequest(StudyRequest):
         "the one of greatest marginal likelihood.",
     )
     level: Level = 0.95
-    draws: int = Field(
-        10_000,
-        ge=100,
+    draws: int | None = Field(
+        None,
+        ge=FEWEST_DRAWS,
         le=1_000_000,
-        description="For the Laplace prior: the draws to keep, over four chains.",
+        description="For the Laplace prior: the draws to keep, over four chains. Left out, 10,000, or as "
+        "many as a large design allows.",
     )
 
     @classmethod

@@ -129,3 +129,9 @@ def test_pure_noise_is_said_to_drive_lambda_to_its_edge(post):
         assert [each["code"] for each in post(ROUTE, request(X, y, method=method))["warnings"]] == [
             "lambda_at_edge"
         ]
+
+
+def test_the_default_number_of_draws_fits_the_limit(post, monkeypatch):
+    monkeypatch.setattr("solvers.inference.bayes.laplace.MOST_VALUES", 11 * 203)
+    assert post(ROUTE, DIABETES)["draws"] == 200
+    assert "up to 203 draws" in post(ROUTE, DIABETES | {"draws": 204}, 413)["detail"]

@@ -13,6 +13,7 @@ from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, TooLarge
 
 CHAINS = 4
+USUAL_DRAWS, FEWEST_DRAWS = 10_000, 100
 ROUNDS = 20  # of the search for the rate; the later half is averaged
 MOST_WORK = 2e12  # draws, times columns, times the square of the design's shorter side
 MOST_VALUES = 25_000_000  # draws times columns
@@ -29,9 +30,11 @@ class Sampler:
     states: list[Floats]
 
     @classmethod
-    def of(cls, regression: Regression, draws: int, seed: int) -> "Sampler":
+    def of(cls, regression: Regression, draws: int | None, seed: int) -> "Sampler":
         x, (rows, p) = regression.x, regression.x.shape
-        if draws > (most := int(min(MOST_WORK / (p * rows**2), MOST_VALUES / (p + len(regression.base))))):
+        most = int(min(MOST_WORK / (p * rows**2), MOST_VALUES / (p + len(regression.base))))
+        draws = draws or max(min(USUAL_DRAWS, most - most % CHAINS), FEWEST_DRAWS)
+        if draws > most:
             raise TooLarge(
                 f"A design of this size allows up to {most} draws. Ask for fewer, use fewer features, or use "
                 "ridge, whose posterior needs no draws.",

@@ -50,7 +50,12 @@ class Posterior:
 
 
 def posterior(
-    study: Study, method: Method, lambda_: float | None, level: float, draws: int, tolerance: float | None
+    study: Study,
+    method: Method,
+    lambda_: float | None,
+    level: float,
+    draws: int | None,
+    tolerance: float | None,
 ) -> Posterior:
     """With no lambda, the one of greatest marginal likelihood is used."""
     if not isinstance(method, Net) or 0 < method.rho < 1:
@@ -83,7 +88,7 @@ def _gaussian(
     method: Method,
     lambda_: float | None,
     level: float,
-    draws: int,
+    draws: int | None,
     tolerance: float,
 ) -> Posterior:
     unit = problem.total_weight * problem.ridge_unit
@@ -109,7 +114,7 @@ def _laplace(
     method: Method,
     lambda_: float | None,
     level: float,
-    draws: int,
+    draws: int | None,
     tolerance: float,
 ) -> Posterior:
     """Given sigma, the mode is the lasso at `rate * sigma`. The joint mode of `b / sigma` and `log sigma`
