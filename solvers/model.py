@@ -1,6 +1,6 @@
 """A fitted model: all that scoring needs, and nothing of the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -64,6 +64,19 @@ class Model:
             None if self.classes is None else mean.argmax(axis=0) if len(mean) > 1 else 1 * (mean[0] > 0.5)
         )
         return Prediction(link, mean, labels, unseen, self._range_notices(table))
+
+    def narrowed(self, table: Table) -> "Model":
+        """Without the features that have no effect. A term that the table supplies stays, to be checked."""
+        encoding, widths = self.encoding, np.diff(self.encoding.starts)
+        kept = np.zeros(len(widths), bool)
+        kept[np.repeat(np.arange(len(widths)), widths)[self.coefficients.any(axis=0)]] = True
+        for at, encoder in encoding.encoders.items():
+            kept[at] |= all(name in table for name in encoder.sources)
+        if kept.all():
+            return self
+        features = [encoding.features[at] for at in np.flatnonzero(kept).tolist()]
+        coefficients = self.coefficients.compress(np.repeat(kept, widths), axis=1)
+        return replace(self, encoding=Encoding(features, encoding.fills), coefficients=coefficients)
 
     def _check_columns(self, table: Table) -> None:
         encoding = self.encoding

@@ -24,10 +24,11 @@ _KEPT_BYTES = 1 << 18
 
 
 def run_predict(request: PredictRequest, context: Context) -> Json:
-    """Scores rows with a model document or a saved model. Columns are matched by name."""
+    """Scores rows with a model document or a saved model. Columns are matched by name, and those whose
+    coefficients are all zero may be left out."""
     document, model = model_of(request.model, context)
     source = read_data(request.data, context.datasets)
-    classes = len(model.intercepts)
+    model, classes = model.narrowed(source.table), len(model.intercepts)
     need_memory(source.table.n_rows * (64 if classes == 1 else 200 * (1 + classes)), "the predictions")
     _check_width(document.matrix_width, source.unnamed_width)
     _check_dates(document, model, source)

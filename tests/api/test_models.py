@@ -132,3 +132,18 @@ def test_a_matrix_with_no_names_must_keep_its_width(post):
     assert score(post, model, {"X": [[1, 3]]}, 422)["errors"][0]["pointer"] == "/data/X"
     named = {"X": [[1, 3]], "feature_names": ["ones", "x0"]}
     assert score(post, model, named)["predictions"] == pytest.approx([6])
+
+
+@pytest.mark.parametrize("lambda_", [2, 100])
+def test_columns_with_no_effect_are_optional(post, lambda_):
+    gears = {"column": "gear", "basis": "categorical"}
+    fit = post("/v1/fit", CARS | {"features": ["qsec", gears, "wt", "drat", "cyl"], "lambda": lambda_})
+    assert set(fit["selected"]) <= {"wt", "cyl"}
+    full = CARS["data"]["columns"]
+    few = {"wt": full["wt"], "cyl": full["cyl"], "qsec": [None] * 32}
+    answer = score(post, fit["model"], {"columns": few})
+    expected = fit["intercept"] + sum(
+        fit["coefficients"][name] * np.array(few[name]) for name in ("wt", "cyl")
+    )
+    assert answer["predictions"] == pytest.approx(expected) and not answer["warnings"]
+    assert "has not seen" in score(post, fit["model"], {"columns": few | {"gear": [7] * 32}}, 422)["detail"]
