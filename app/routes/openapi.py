@@ -1,5 +1,6 @@
 """The OpenAPI document, completed with the schemas of routes that read and write their own JSON."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -44,6 +45,18 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
+def _suit_generators(field: dict[str, Any]) -> None:
+    """Client generators make a field with a `default` required, or send it beside one that excludes it.
+
+    And some refuse every other value of a union that has a `const`.
+    """
+    if (default := field.pop("default", None)) is not None:
+        field["description"] += f" Default: `{json.dumps(default)}`."
+    for choice in field.get("anyOf", ()):
+        if "const" in choice:
+            choice["enum"] = [choice.pop("const")]
+
+
 def complete_openapi(app: FastAPI) -> None:
     generate = app.openapi
 
@@ -57,6 +70,9 @@ def complete_openapi(app: FastAPI) -> None:
         )
         components = document["components"]
         components["schemas"] = dict(sorted((components["schemas"] | found["$defs"]).items()))
+        for schema in components["schemas"].values():
+            for field in schema.get("properties", {}).values():
+                _suit_generators(field)
         components["securitySchemes"] = {"ApiKey": _API_KEY}
         for path, operations in document["paths"].items():
             for operation in operations.values() if path.startswith("/v1/") else ():

@@ -47,6 +47,13 @@ def test_every_field_is_described(spec):
     assert not bare
 
 
+def test_fields_have_nothing_that_misleads_client_generators(spec):
+    schemas = spec["components"]["schemas"]
+    assert schemas["PathRequest"]["properties"]["n_lambdas"]["description"].endswith("Default: `100`.")
+    for field in (field for schema in schemas.values() for field in schema.get("properties", {}).values()):
+        assert "default" not in field and not any("const" in choice for choice in field.get("anyOf", ()))
+
+
 def test_every_answer_is_typed(client, spec):
     for operation in (operation for path in spec["paths"].values() for operation in path.values()):
         assert operation["description"]
