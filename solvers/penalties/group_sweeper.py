@@ -10,6 +10,7 @@ from solvers.kernels.lanes import aligned_zeros
 from solvers.penalties.base import QuadraticSolver
 from solvers.penalties.descent import last_two
 from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.watch import checkpoint
 
 MOST_SWEEPS = 200  # for one lambda, after which Newton's method takes over
 FELT = 1.5  # the common factor's curvature that blocks feel, all together, against their own
@@ -59,6 +60,7 @@ class GroupSweeper:
         (b, product), at, blocks, left = start, self.at, self.blocks, MOST_SWEEPS
         live = np.ones(len(blocks.weights), bool)
         while True:
+            checkpoint()
             group_norms.survey(self.norms, pull := c - product, b, lambda_, 0.0, at)
             worst = at.violation.max()
             if left == MOST_SWEEPS:
