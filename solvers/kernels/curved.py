@@ -108,7 +108,7 @@ def _coordinate(
     if t > 0 and a + scale * curvature > 0:
         outside = shape == POWER or t >= bend * level
     else:
-        outside = a * t + scale * slope < u
+        outside = t > 0 and a * t + scale * slope < u
     here, there = (outer, inner) if outside else (inner, outer)
     stay = (0.5 * a * here - z) * here + scale * _at(shape, bend, level, abs(here))[0]
     leave = (0.5 * a * there - z) * there + scale * _at(shape, bend, level, abs(there))[0]
