@@ -43,7 +43,8 @@ class Curve:
     best: int
     within_one_se: int
     badness: Floats  # the mean, signed so that less is better, and infinite where it is not finite
-    end: float | None = None  # the lambda at which separation, in any fold, cut it short
+    end: float | None = None  # the lambda at which separation on all rows cut it short
+    held: int = 0  # how many folds separate sooner, and from there are scored by their last finite fit
 
     @classmethod
     def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
@@ -82,7 +83,7 @@ class _Progress:
     paths: list[Path] = field(default_factory=list)
     scores: list[Floats] = field(default_factory=list)
     last: dict[int, Path] = field(default_factory=dict)
-    ends: list[float] = field(default_factory=list)  # the lambdas at which separation ended a path
+    ends: dict[int, float] = field(default_factory=dict)  # by fold, the lambda where separation ended it
 
 
 def validate(
@@ -158,7 +159,7 @@ class _Run:
     def _record(self, fold: int, pending: dict[int, _Progress], found: Findings) -> None:
         for progress, leg in zip(pending.values(), found.legs, strict=False):
             if leg.end is not None:
-                progress.ends.append(leg.end)
+                progress.ends[fold] = leg.end
             if fold == WHOLE:
                 progress.paths.append(leg.path)
                 progress.last[fold] = leg.path[[-1]].trimmed()
@@ -189,11 +190,12 @@ class _Run:
 
     def curve(self, progress: _Progress) -> Curve:
         path, scores = join(progress.paths), np.hstack(progress.scores)
-        end = max(progress.ends, default=None)
-        if end is not None:  # The first lambda stays, scored by a fold's stand-in if need be.
+        end = progress.ends.get(WHOLE)
+        if end is not None:  # The first lambda stays, if only as a stand-in.
             kept = max(int((path.lambdas > end).sum()), 1)
             path, scores = path[:kept].trimmed(), scores[:, :kept]
-        return replace(Curve.of(progress.method, path, scores, self.weights, self.metric), end=end)
+        held = sum(fold != WHOLE and at >= path.lambdas[-1] for fold, at in progress.ends.items())
+        return replace(Curve.of(progress.method, path, scores, self.weights, self.metric), end=end, held=held)
 
     def extend(self, progress: _Progress) -> bool:
         """Queue smaller lambdas if the best is the smallest so far, and the last ones still gained."""

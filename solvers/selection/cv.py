@@ -16,6 +16,8 @@ from solvers.selection.quality import convergence_notices, count_selected, separ
 from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal
 
+LASSO = "The lasso and elastic net have a fit at every lambda."
+
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
@@ -75,6 +77,8 @@ def tune(
     candidates = [tuning for method in candidates for tuning in method.tunings()]
     validation = validate(splits, candidates, grid, scoring, tolerance or PATH_TOLERANCE)
     curve = validation.best
+    if curve.end is not None and not any(len(each.mean) > 1 for each in validation.curves):
+        raise Refusal(f"{separation_at(curve.end)} That leaves no lambdas to choose among. {LASSO}", "method")
     chosen = curve.path[[curve.chosen(rule)]]
     fit = fit_at(
         problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit
@@ -90,11 +94,19 @@ def tune(
 def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
     notices, lambdas = [], curve.path.lambdas
     if curve.end is not None:
-        ends = "It shows on all rows or in a fold, and the curve ends there."
+        ends = "The curve ends there."
+        if curve.best == len(lambdas) - 1:
+            ends += f" The score was still improving, so this model may be far from the best. {LASSO}"
         notices.append(Notice("separation", f"{separation_at(curve.end)} {ends}"))
     elif len(lambdas) > 1 and curve.best == len(lambdas) - 1 and lambdas[-1] > 0:
         advice = "next to no penalty predicts best" if grid.extendable else "a smaller one may be better"
         notices.append(Notice("minimum_at_edge", f"The best score is at the smallest lambda: {advice}."))
+    if curve.held:
+        message = (
+            f"There is separation in {curve.held} of the folds before the curve ends. From there on, each "
+            "is scored by its last finite fit."
+        )
+        notices.append(Notice("fold_separation", message))
     if unscored := int(np.isinf(curve.badness).sum()):
         notices.append(
             Notice("score_not_finite", f"{unscored} lambdas have no finite score, and cannot be chosen.")

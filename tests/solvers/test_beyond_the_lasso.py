@@ -143,6 +143,7 @@ def test_a_local_fit_is_the_one_on_the_path(post, method, n, p, family):
 def test_separation_ends_the_path_and_says_so(post, method, family):
     X, y = draw(4, 80, 4, family)
     X[:, 3] = (y == 0) & (np.arange(80) < 12)
+    X[:, 0] += y  # so that the feature which separates is not the first to enter
     body = request(X, y, family, method=method)
     path = post("/v1/path", body)
     assert 1 < len(path["lambdas"]) < 100 and path["converged"]
@@ -151,6 +152,22 @@ def test_separation_ends_the_path_and_says_so(post, method, family):
     assert "separation" in post("/v1/fit", body | {"lambda": 1e-4}, 422)["detail"]
     cv = post("/v1/cv", body | {"folds": 3, "n_lambdas": 30})
     assert None not in cv["mean"] and cv["converged"]
+    assert cv["lambdas"][-1] <= post("/v1/path", body | {"n_lambdas": 30})["lambdas"][-1]
+
+
+def test_a_logistic_scad_path_starts_as_the_lasso(post):
+    body = request(*draw(1, 200, 5, "logit"), "logit")
+    body["lambda"] = 0.95 * post("/v1/path", body | {"n_lambdas": 2})["lambdas"][0]
+    scad, lasso = (coefficients(post("/v1/fit", body | {"method": name}), 5)[1] for name in ("scad", "lasso"))
+    assert lasso.any()
+    np.testing.assert_allclose(scad, lasso, atol=1e-6)
+
+
+def test_a_curve_that_separation_ends_at_once_is_refused(post):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    X[:, 0] = np.repeat([-5, 5], 30) + 0.1 * X[:, 0]
+    body = request(X, 1 * (X[:, 0] > 0), "logit", method="mcp", folds=3, n_lambdas=20)
+    assert "no lambdas to choose among" in post("/v1/cv", body, 422)["detail"]
 
 
 def test_the_relaxed_lasso_blends_the_lasso_and_its_refit(post):
