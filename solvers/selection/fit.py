@@ -9,7 +9,7 @@ from solvers.design.encoding import Encoding, learn_fills
 from solvers.engines.plain import solve_plain
 from solvers.methods import Ols
 from solvers.model import Model
-from solvers.path.identification import centred_over_classes, identified
+from solvers.path.identification import centred_over_classes, estimable
 from solvers.path.method import FIT_TOLERANCE, Method
 from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
@@ -132,14 +132,14 @@ def _unpenalized(problem: Problem, method: Method, columns: Ints, tolerance: flo
     """The method's loss alone, on these columns."""
     if method.own_loss is None:
         return plain_fit(problem, columns, tolerance)
-    columns = identified(problem, columns)
+    columns = estimable(problem, columns)
     point = method.own_loss.plain(problem, columns)
     return _fit_of(problem, method, point, np.array([float(len(columns))]), tolerance)
 
 
 def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
     """The fit with no penalty on these columns, with its table."""
-    columns = identified(problem, columns)
+    columns = estimable(problem, columns)
     # With no lambda to measure against, one huge row could make the tolerance loose for all the others.
     point, root = solve_plain(problem.loss, columns, *problem.bounds, 1e-5 * tolerance)
     df = np.array([len(columns) * max(problem.predictors - 1, 1)], np.float64)

@@ -203,3 +203,16 @@ def test_a_damaged_term_is_refused(ask, predict, features, change):
     model = copy.deepcopy(ask("fit", method="ols", features=features)["model"])
     model["features"][0] |= change
     assert predict(model, status=422)["errors"][0]["pointer"].lstrip("#").startswith("/model/")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("other", ["x", "h"])
+def test_a_refit_drops_the_first_level_of_an_interaction(post, family, other):
+    random = np.random.default_rng(0)
+    table = {"x": random.normal(size=90), "g": random.choice(list("abc"), 90), "y": random.poisson(3, 90)}
+    table["h"] = random.choice(list("uvw"), 90)
+    body = {"data": {"columns": {name: values.tolist() for name, values in table.items()}}, "target": "y"}
+    body |= {"features": [other, "g", {"interaction": [other, "g"]}], "family": family}
+    plain = post("/v1/fit", body | {"method": "ols"})
+    refit = post("/v1/fit", body | {"method": "ridge", "lambda": 0.1, "refit": True})["refit"]
+    assert refit["summary"]["std_errors"] == pytest.approx(plain["summary"]["std_errors"])

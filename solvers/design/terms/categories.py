@@ -45,6 +45,10 @@ class Category(OfColumn, Encoder):
         """A name for every level, in order, whether it has a column or not."""
 
     @property
+    def coded_in_full(self) -> bool:
+        return len(self.coded) == len(self.level_names)
+
+    @property
     def values_per_row(self) -> int:
         return 1
 
