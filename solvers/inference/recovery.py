@@ -12,6 +12,8 @@ from solvers.selection.fit import Fit
 from solvers.types.arrays import Floats
 from solvers.types.errors import quoted
 
+NORMAL_MAD = 1.482602218505602  # standard deviations in a median absolute deviation of normal noise
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -34,11 +36,22 @@ def recovery_conditions(problem: Problem, fit: Fit) -> tuple[Condition, Conditio
     with np.errstate(all="ignore"):
         weights = problem.weights * sample.family.information(prediction.link)(0, 0)
     dispersion = 1.0
-    if sample.family.estimates_dispersion:
+    if fit.method.own_loss:
+        residuals = np.sqrt(sample.weights) * (sample.y - prediction.mean[0])
+        dispersion = (
+            _robust_sigma(residuals[sample.weights > 0], len(fit.selected) + sample.study.intercept) ** 2
+        )
+    elif sample.family.estimates_dispersion:
         dispersion = pearson_dispersion(sample, prediction.mean[0], len(fit.selected))
     error = np.sqrt(dispersion / (problem.total_weight * weights.sum()))
     b = fit.standardized[0]
     return _irrepresentable(problem, b, weights), _beta_min(problem, b, float(error))
+
+
+def _robust_sigma(residuals: Floats, fitted: int) -> float:
+    """From the median absolute deviation, without the rows that a quantile fit passes through."""
+    free = residuals[np.argsort(np.abs(residuals))[fitted:]]
+    return NORMAL_MAD * float(np.median(np.abs(free - np.median(free)))) if len(free) > 1 else np.nan
 
 
 def _irrepresentable(problem: Problem, b: Floats, weights: Floats) -> Condition:

@@ -90,3 +90,11 @@ def test_the_conditions_follow_their_definitions(post, family, n, p):
 def test_a_copy_of_a_selected_column_fails_the_irrepresentable_condition(post):
     X, y = draw(4, 80, 3)
     assert post(ROUTE, request(X[:, [0, 1, 2, 0]], y) | {"lambda": 0.1})["irrepresentable"]["holds"] is False
+
+
+def test_outliers_do_not_hide_the_effects_that_the_lad_lasso_finds(post):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 5))
+    y = 2 * X[:, 0] + random.normal(size=400) + 1e4 * (np.arange(400) < 8)
+    found = post(ROUTE, request(X, y, method="lad_lasso") | {"lambda": 0.15})["beta_min"]
+    assert found["holds"] and found["threshold"] == approx(np.sqrt(2 * np.log(5) / 400), rel=0.25)
