@@ -162,7 +162,10 @@ def _fit(fits: Fits, terms: Terms, tolerance: float) -> Fit:
     try:
         fit = plain_fit(fits.problem, columns, tolerance)
     except Refusal as refusal:
-        raise type(refusal)(f"The selected terms cannot be fitted. {refusal.message}", *refusal.at) from None
+        message = f"The selected terms cannot be fitted. {refusal.message}"
+        if len(terms) > 1:
+            message += f" Or search among smaller models: set max_terms to {len(terms) - 1}."
+        raise type(refusal)(message, *refusal.at) from None
     if aliased := [fits.problem.names[j] for j in np.setdiff1d(fits.columns(terms), columns).astype(int)]:
         message = f"Collinear with earlier columns of the model, so given coefficient 0: {quoted(aliased)}."
         return replace(fit, notices=[*fit.notices, Notice("aliased_column", message)])

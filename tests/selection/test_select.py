@@ -257,3 +257,10 @@ def test_a_choice_that_separates_is_refused(post, criterion):
     X = np.random.default_rng(0).normal(size=(40, 3))
     body = table(X, 1 * (X[:, 1] > 0)) | {"family": "binomial", "criterion": criterion}
     assert "separation along 'x1'" in post("/v1/select", body, 422)["detail"]
+
+
+def test_a_choice_that_separates_points_to_smaller_models(post):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    body = table(X, 1 * (X[:, 0] + X[:, 1] > 0)) | {"family": "binomial"}
+    assert "set max_terms to 1" in post("/v1/select", body, 422)["detail"]
+    assert len(post("/v1/select", body | {"max_terms": 1})["selected"]) == 1
