@@ -43,7 +43,7 @@ def write_document(model: Model, inputs: Inputs) -> dict[str, Any]:
         "intercept": by_label(model.intercepts, keys),
         "coefficients": dict(zip(encoding.names, each_by_label(model.coefficients, keys), strict=True)),
         "fills": encoding.fills,
-        "dates": [name for name in inputs.dates if name in encoding.sources],
+        "dates": [name for name in inputs.study.dates if name in encoding.sources],
         "matrix_width": inputs.unnamed_width,
         "offset": None if study.offset is None else {"column": study.column_names.get("offset")},
         "exposure": None if study.exposure is None else {"column": study.column_names.get("exposure")},

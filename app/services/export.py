@@ -13,7 +13,7 @@ def run_export(request: ExportRequest, context: Context) -> bytes:
     document, model = model_of(request.model, context)
     labels = keys_of(document.classes)
     if request.format == "csv":
-        text = coefficient_csv(model, labels)
+        text = coefficient_csv(model, labels, document.dates)
         # Excel needs the byte order mark to read UTF-8. Simpler readers trip on it, so ASCII goes without.
         return text.encode("utf-8" if text.isascii() else "utf-8-sig")
     sql = DIALECTS[request.dialect](document.fills, frozenset(document.dates))

@@ -27,7 +27,6 @@ class Inputs:
 
     study: Study
     boolean_response: bool
-    dates: list[str]
     unnamed_width: int | None
 
 
@@ -68,10 +67,10 @@ def read_inputs(request: StudyRequest, context: Context) -> Inputs:
         folds=folds,
         fold_key=columns["folds"],
         column_names=names,
+        dates=[name for name, kind in source.kinds.items() if kind == "date"],
     )
     boolean = source.y_is_boolean if request.target is None else source.kinds.get(request.target) == "boolean"
-    dates = [name for name, kind in source.kinds.items() if kind == "date"]
-    return Inputs(study, boolean, dates, source.unnamed_width)
+    return Inputs(study, boolean, source.unnamed_width)
 
 
 def grid_of(request: PathRequest) -> Grid:

@@ -1,6 +1,6 @@
 """A tree as an encoder: a column for each leaf, so that its model is scored and stored as any other."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +24,19 @@ class Between:
     def split(self, cut: float) -> tuple["Between", "Between"]:
         return Between(self.low, min(cut, self.high)), Between(max(cut, self.low), self.high)
 
-    def text(self, name: str) -> str:
+    def text(self, name: str, dates: Collection[str]) -> str:
+        written = _date_of if name in dates else label_of
         if self.high == np.inf:
-            return f"{name} >= {label_of(self.low)}"
-        low = "" if self.low == -np.inf else f"{label_of(self.low)} <= "
-        return f"{low}{name} < {label_of(self.high)}"
+            return f"{name} >= {written(self.low)}"
+        low = "" if self.low == -np.inf else f"{written(self.low)} <= "
+        return f"{low}{name} < {written(self.high)}"
+
+
+def _date_of(days: float) -> str:
+    """Days since 1970 as a date, with its time unless that is midnight."""
+    if not abs(days) < 1e7:
+        return label_of(days)
+    return str(np.datetime_as_string(np.datetime64(round(days * 86_400_000), "ms"), "auto"))
 
 
 @dataclass(frozen=True)
@@ -97,14 +105,16 @@ class Regions(Compound):
             left, right = known.get(name, Among() if isinstance(test, tuple) else Between()).split(test)
             waiting += [known | {name: right}, known | {name: left}]
 
-    def rules(self) -> list[str]:
+    def rules(self, dates: Collection[str]) -> list[str]:
+        """`dates` names the columns that hold dates."""
         return [
-            " and ".join(map(self._text, each, each.values())) or "every row" for each in self.conditions()
+            " and ".join(self._text(*condition, dates) for condition in each.items()) or "every row"
+            for each in self.conditions()
         ]
 
-    def _text(self, name: str, condition: Between | Among) -> str:
+    def _text(self, name: str, condition: Between | Among, dates: Collection[str]) -> str:
         if isinstance(condition, Between):
-            return condition.text(name)
+            return condition.text(name, dates)
         codes, levels, excluded = self._codes[name], condition.levels, condition.excluded
         if excluded and len(codes) <= 2 * len(levels) + 3:
             levels, excluded = frozenset(codes) - levels, False

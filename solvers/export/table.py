@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -20,12 +20,12 @@ from solvers.types.table import label_of
 _NOT_TEXT = re.compile(r"[=+\-@'\s]|[\W\d_]*([eE][\W\d]+)?\Z")
 
 
-def coefficient_csv(model: Model, labels: Sequence[str]) -> str:
+def coefficient_csv(model: Model, labels: Sequence[str], dates: Collection[str]) -> str:
     """A multinomial model has a column for each of `labels`. Reference levels are listed, with no effect."""
     encoding, link = model.encoding, model.family.link_name
     rows = [(INTERCEPT, INTERCEPT, "")]
     for feature in encoding.features:
-        rows += [(name_of(feature), name, meaning) for name, meaning in _meanings(feature)]
+        rows += [(name_of(feature), name, meaning) for name, meaning in _meanings(feature, dates)]
     known = dict(zip(encoding.names, model.coefficients.T.tolist(), strict=True))
     known[INTERCEPT], nothing = model.intercepts.tolist(), [0.0] * len(model.intercepts)
     values = np.array([known.get(name, nothing) for _, name, _ in rows])
@@ -42,7 +42,7 @@ def coefficient_csv(model: Model, labels: Sequence[str]) -> str:
     return out.getvalue()
 
 
-def _meanings(feature: str | Encoder) -> Iterator[tuple[str, str]]:
+def _meanings(feature: str | Encoder, dates: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each row's name, and what that leaves unsaid."""
     names = names_of(feature)
     meanings = [""] * len(names)
@@ -51,7 +51,7 @@ def _meanings(feature: str | Encoder) -> Iterator[tuple[str, str]]:
         meanings = ["reference" * (level == feature.reference) for level in feature.levels]
     elif isinstance(feature, Intervals):
         names, ends = feature.numbered(len(feature.cuts) + 1), [-np.inf, *feature.cuts, np.inf]
-        meanings = [Between(*pair).text(feature.column) for pair in pairwise(ends)]
+        meanings = [Between(*pair).text(feature.column, dates) for pair in pairwise(ends)]
     elif isinstance(feature, Powers):
         x = f"({feature.column} + {label_of(feature.shift)})" if feature.shift else feature.column
         pairs = zip(feature.powers, feature.logarithms, strict=True)
@@ -59,7 +59,7 @@ def _meanings(feature: str | Encoder) -> Iterator[tuple[str, str]]:
             " * ".join([f"{x}^{power:g}"] * (power != 0) + [f"log({x})"] * times) for power, times in pairs
         ]
     elif isinstance(feature, Regions):
-        meanings = feature.rules()
+        meanings = feature.rules(dates)
     return zip(names, meanings, strict=True)
 
 

@@ -113,7 +113,8 @@ class Tree(Method):
         gains, names, shares = _gains(tree, lambda_), problem.layout.encoding.term_names, Counter[str]()
         for j in np.flatnonzero(gains):
             shares[names[tree.data.inputs.owners[j]]] += gains[j] / gains.sum()
-        listed = map(Region, regions.names, regions.rules(), tree.rows[leaves].tolist(), means)
+        rules = regions.rules(problem.sample.study.dates)
+        listed = map(Region, regions.names, rules, tree.rows[leaves].tolist(), means)
         return TreeReport(list(listed), dict(shares.most_common()))
 
     def _grow(self, problem: Problem, floor: float, depth: int | None = None) -> cart.Tree:

@@ -17,7 +17,8 @@ class Study:
     """Per-row values are as the caller gave them, unchecked; `Sample.of` checks them.
 
     `fold_key` is the column that the folds' `key_field` names. `column_names` maps a role ("target",
-    "weights", "offset", "exposure", "folds") to its column's name, for messages.
+    "weights", "offset", "exposure", "folds") to its column's name, for messages. `dates` names the
+    columns whose numbers are days since 1970.
     """
 
     table: Table
@@ -37,3 +38,4 @@ class Study:
     folds: Folds = field(default_factory=Random)
     fold_key: Column | None = None
     column_names: Mapping[str, str] = field(default_factory=dict)
+    dates: Sequence[str] = ()

@@ -169,3 +169,13 @@ def test_a_damaged_tree_is_refused(ask, predict, nodes):
         "nodes": nodes,
     }
     assert "/model/" in predict(model, status=422)["errors"][0]["pointer"]
+
+
+def test_a_rule_shows_a_date_as_a_date(post, client):
+    days = ["2024-01-01", "2024-01-02", "2024-01-04", "2024-01-05"]
+    data = {"columns": {"day": days * 5, "y": [0, 0, 1, 1] * 5}}
+    fit = post(
+        "/v1/fit", {"data": data, "target": "y", "features": ["day"], "method": "tree", "lambda": 0.01}
+    )
+    assert [region["rule"] for region in fit["regions"]] == ["day < 2024-01-03", "day >= 2024-01-03"]
+    assert "day >= 2024-01-03" in client.post("/v1/export", json={"model": fit["model"]}).text
