@@ -51,7 +51,7 @@ def solve_path(
 ) -> Path:
     """Solve at each of the decreasing `lambdas`. `start` is a solution at a lambda near the first."""
     checkpoint()
-    stretches = []
+    stretches, screened = [], penalty.screens and needs_screening(loss.size, loss.n)
     if start is None:
         start, there = resting_point(loss, penalty)
         pull, intercept_pull = there.pull[0], there.intercept_pull[0]
@@ -63,10 +63,9 @@ def solve_path(
             )
             stretches.append(replace(resting, kkt=loss.certify(penalty, resting, there)[0]))
             lambdas = lambdas[at_rest:]
-    else:
+    elif screened:
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
     if len(lambdas):
-        screened = penalty.screens and needs_screening(loss.size, loss.n)
         steps = with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)

@@ -41,9 +41,11 @@ class Net(PenaltyMethod):
         return super().span(problem) if self.rho else problem.ridge.span()
 
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
-        if self.rho:
-            return super().path(problem, lambdas, tolerance, start)
-        return problem.ridge.path(lambdas, tolerance, start)
+        if not self.rho:
+            return problem.ridge.path(lambdas, tolerance, start)
+        if start is None and problem.by_moments and problem.p < problem.n:
+            start = problem.loss.null  # The active set is exact from anywhere, so needs no resting point.
+        return super().path(problem, lambdas, tolerance, start)
 
     def size(self, problem: Problem, b: Floats) -> float:
         return super().size(problem, b) if self.rho else float(problem.factors @ (b * b))

@@ -149,7 +149,7 @@ class Problem:
     def loss(self) -> Loss:
         sample, intercept = self.sample, self.sample.study.intercept
         spread = np.hypot(self.deviations, self.means - self.centre) * self.factor
-        shared = (self.design, self.names, self.n, intercept, np.tile(spread, self.predictors))
+        shared = (self.design, self.names, self.n, intercept, self._per_predictor(spread))
         if not sample.family.is_least_squares:
             return Likelihood(*shared, sample.family, np.array(sample.y), self.weights, sample.offset)
         mean, variance = (float(statistic[-1]) for statistic in self._statistics)
@@ -182,15 +182,16 @@ class Problem:
     @lazy
     def factors(self) -> Floats:
         """The penalty factor of each coefficient."""
-        return np.tile(self.layout.factors, self.predictors)
+        return self._per_predictor(self.layout.factors)
 
     @lazy
     def bounds(self) -> tuple[Floats, Floats]:
         """The lower and upper bound of each standardized coefficient."""
         lower, upper = self.layout.bounds
-        constant = self.deviations == 0
-        lower, upper = np.where(constant, -np.inf, lower), np.where(constant, np.inf, upper)
-        return np.tile(lower * self.scales, self.predictors), np.tile(upper * self.scales, self.predictors)
+        if self.sample.study.bounds:
+            constant = self.deviations == 0
+            lower, upper = np.where(constant, -np.inf, lower), np.where(constant, np.inf, upper)
+        return self._per_predictor(lower * self.scales), self._per_predictor(upper * self.scales)
 
     def elastic_net(self, l1_ratio: float) -> ElasticNetPenalty:
         l1, l2 = self.unit * l1_ratio, self.ridge_unit * (1 - l1_ratio)
@@ -243,6 +244,9 @@ class Problem:
                 Notice("constant_response", "The response is constant, so the model is its intercept.")
             )
         return notices
+
+    def _per_predictor(self, values: Floats) -> Floats:
+        return np.concatenate([values] * self.predictors)
 
     @lazy
     def _statistics(self) -> tuple[Floats, Floats]:

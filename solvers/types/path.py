@@ -49,7 +49,7 @@ class Path:
     @property
     def reach(self) -> int:
         """How many lambdas come before separation ends the path: see `ended`."""
-        return int(np.append(np.isnan(self.deviance) & np.isinf(self.kkt), True).argmax())
+        return len(self) - int(np.count_nonzero(np.isnan(self.deviance) & np.isinf(self.kkt)))
 
     def ended(self, lambdas: Floats) -> "Path":
         """Stand-ins for these lambdas, where separation leaves no solution: the last one, uncertified."""
