@@ -21,6 +21,7 @@ Rule = Literal["1se", "min"]
 
 MOST_EXTENSIONS = 6
 NEGLIGIBLE = 1e-3  # of a standard error: a grid's extension that gains less is the last
+SEPARATED = 1e-3  # of the null deviance: classes fitted so closely only grow surer as lambda falls
 
 
 @np.errstate(all="ignore")
@@ -201,6 +202,9 @@ class _Run:
         """Queue smaller lambdas if the best is the smallest so far, and the last ones still gained."""
         curve, lambdas = self.curve(progress), progress.paths[0].lambdas
         if len(lambdas) < 2 or progress.ends or curve.best < len(curve.mean) - 1:
+            return False
+        whole = self.splits.whole
+        if whole.sample.classes and curve.path.deviance[-1] < SEPARATED * whole.loss.null.deviance[0]:
             return False
         gain = (
             curve.badness[-len(progress.ahead) - 1] - curve.badness[-1] if len(progress.paths) > 1 else np.inf

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.cases.tables import columns
 from tests.solvers.problems import draw, request
 
 LAMBDAS = [0.5, 0.05, 0.005]
@@ -181,3 +182,10 @@ def test_a_numeric_category_is_imputed_with_a_level(post):
         pytest.approx(1.5),
         pytest.approx({"c[6]": 2, "c[8]": 5}),
     )
+
+
+@pytest.mark.parametrize("method", ["ridge", "elastic_net"])
+def test_a_grid_is_not_extended_without_end_on_classes_that_separate(post, method):
+    body = {"data": columns("mtcars"), "target": "am", "family": "binomial", "method": method}
+    cv = post("/v1/cv", body)
+    assert cv["converged"] and cv["lambdas"][-1] > 1e-7
