@@ -21,7 +21,7 @@ def every_link():
             )
 
 
-@pytest.mark.parametrize("family", every_link())
+@pytest.mark.parametrize("family", list(every_link()))
 def test_score_information_and_deviance(family):
     random = np.random.default_rng(0)
     eta = random.uniform(0.3, 1.5, (3 if family.name == "multinomial" else 1, 20))
