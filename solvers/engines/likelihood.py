@@ -53,6 +53,18 @@ class Likelihood(Loss):
     def saturated(self) -> float:
         return float(self.weights @ self.family.saturated(self.y))
 
+    @lazy
+    def is_constant(self) -> bool:
+        """Whether the intercept alone fits every row, so that any pull is rounding error."""
+        if not self.intercept or self.offset is not None:
+            return False
+        return not self.weights @ (self.y != self.y[self.weights.argmax()])
+
+    @lazy
+    def at_null(self) -> Evaluation:
+        found = self.evaluate(np.arange(0), self.null_intercepts[None], np.zeros((1, 0)))
+        return Evaluation(*map(np.zeros_like, vars(found).values())) if self.is_constant else found
+
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "Likelihood":
         return replace(self, design=design, names=names, spread=np.tile(spread, self.predictors))
 
@@ -71,6 +83,9 @@ class Likelihood(Loss):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
+        if self.is_constant and not penalty.rest.any():
+            null = self.null[[0] * len(lambdas)]
+            return Solutions(null.intercepts, null.on(working), None)
         part = Restriction(self, working)
         known = part.pack(start.intercepts, start.on(working))
         steps, aims = np.append(start.lambdas, lambdas), np.append(np.zeros(len(start)), aims)

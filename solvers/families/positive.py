@@ -38,7 +38,7 @@ class PositiveMean(Family):
     def start(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
         mean = float(weights @ y)
         if not mean > 0:
-            cause = "is all zero" if not y[weights > 0].any() else "has no positive mean"
+            cause = "holds counts that are all zero" if not y[weights > 0].any() else "has no positive mean"
             raise Refusal(
                 f"The response {cause}, so no {self.name} model with the {self.link_name} link exists. "
                 "Check the target.",
@@ -59,7 +59,7 @@ class NonNegative(PositiveMean):
 
     def check_range(self, y: Floats) -> None:
         if (y < 0).any():
-            raise OutOfRange(y < 0, "negative", f"The {self.name} family needs values of zero or more.")
+            raise OutOfRange(y < 0, "negative", f"The {self.name} family has no negative counts or amounts.")
 
     def escape(self, y: Floats) -> Floats:
         return -1.0 * (y == 0) * (self.link_name == "log")

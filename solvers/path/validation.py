@@ -32,6 +32,13 @@ def over_folds(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, np.sqrt(shares @ (used - mean) ** 2 / (len(used) - 1))
 
 
+def _choices(badness: Floats, se: Floats) -> tuple[int, int]:
+    """The first lambda with the best score, and the first within a standard error of it."""
+    least = badness.min() + 1e-13 * abs(badness.min())  # Ties must survive the order of a sum.
+    best = int((badness <= least).argmax())
+    return best, int((badness <= least + se[best]).argmax())
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """One method's held-out scores, `(folds, lambdas)`, their summary, and its path on all rows."""
@@ -51,9 +58,13 @@ class Curve:
     def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
         mean, se = over_folds(scores, weights)
         badness = np.where(np.isfinite(mean + se), -mean if metric == "auc" else mean, np.inf)
-        least = badness.min() + 1e-13 * abs(badness.min())  # Ties must survive the order of a sum.
-        best = int((badness <= least).argmax())
-        return cls(method, path, scores, mean, se, best, int((badness <= least + se[best]).argmax()), badness)
+        return cls(method, path, scores, mean, se, *_choices(badness, se), badness)
+
+    def without_zero(self) -> "Curve":
+        """The same scores, with only the positive lambdas to choose from."""
+        badness = np.where(self.path.lambdas > 0, self.badness, np.inf)
+        best, within_one_se = _choices(badness, self.se)
+        return replace(self, best=best, within_one_se=within_one_se, badness=badness)
 
     def chosen(self, rule: Rule) -> int:
         return self.best if rule == "min" else self.within_one_se

@@ -79,10 +79,23 @@ def tune(
     curve = validation.best
     if curve.end is not None and not any(len(each.mean) > 1 for each in validation.curves):
         raise Refusal(f"{separation_at(curve.end)} That leaves no lambdas to choose among. {LASSO}", "method")
-    chosen = curve.path[[curve.chosen(rule)]]
-    fit = fit_at(
-        problem, curve.method, float(chosen.lambdas[0]), tolerance or FIT_TOLERANCE, chosen, refit=refit
-    )
+
+    def fit_of(curve: Curve) -> Fit:
+        chosen = curve.path[[curve.chosen(rule)]]
+        lambda_ = float(chosen.lambdas[0])
+        return fit_at(problem, curve.method, lambda_, tolerance or FIT_TOLERANCE, chosen, refit=refit)
+
+    try:
+        fit = fit_of(curve)
+    except Refusal as refusal:
+        # Lambda 0 may win with no one model to show for it, as when columns are collinear.
+        if curve.path.lambdas[curve.chosen(rule)] > 0 or not curve.path.lambdas.any():
+            raise
+        validation = replace(validation, curves=[each.without_zero() for each in validation.curves])
+        validation.notices.append(
+            Notice("lambda_zero_passed_over", f"Lambda 0 cannot be chosen. {refusal.message}")
+        )
+        fit = fit_of(curve := validation.best)
     fit = replace(fit, notices=notices + fit.notices)
     told = fit.notices + validation.notices + convergence_notices(curve.path, tolerance or PATH_TOLERANCE)
     told += _curve_notices(curve, grid)
@@ -107,7 +120,7 @@ def _curve_notices(curve: Curve, grid: Grid) -> list[Notice]:
             "is scored by its last finite fit."
         )
         notices.append(Notice("fold_separation", message))
-    if unscored := int(np.isinf(curve.badness).sum()):
+    if unscored := int(np.count_nonzero(~np.isfinite(curve.mean + curve.se))):
         notices.append(
             Notice("score_not_finite", f"{unscored} lambdas have no finite score, and cannot be chosen.")
         )
