@@ -12,7 +12,7 @@ from app.tables.source import Source
 from app.tables.values import ANYTHING, decode
 from solvers.design.checks import require_columns
 from solvers.design.encoding import sources_of
-from solvers.path.folds import Folds, Random
+from solvers.path.folds import Folds, Forward, Random
 from solvers.path.method import Grid
 from solvers.path.study import Study
 from solvers.types.errors import Refusal, quoted
@@ -43,7 +43,11 @@ def read_inputs(request: StudyRequest, context: Context) -> Inputs:
     names = {role: value for role, value in given.items() if isinstance(value, str)}
     columns = {role: values_of(value, source.table, role) for role, value in given.items()}
     features = source.default_features(names.values()) if request.features is None else request.features
-    if request.features is not None and request.target in sources_of(features):
+    if isinstance(folds, Forward):
+        source.require_clear_dates([folds.by], "folds", "by")
+    sources = [] if request.features is None else sources_of(features)
+    source.require_clear_dates(sources, "features")
+    if request.target in sources:
         message = (
             f"The target {quoted([request.target])} cannot also be a feature. Leave it out of `features`."
         )

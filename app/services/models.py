@@ -101,6 +101,7 @@ def _check_width(trained: int | None, given: int | None) -> None:
 
 def _check_dates(document: ModelDocument, model: Model, source: Source) -> None:
     """Dates are held as numbers, so a number in the place of one would be scored without complaint."""
+    source.require_clear_dates(set(document.dates).intersection(model.encoding.sources), "data")
     table, dates = source.table, {name for name, kind in source.kinds.items() if kind == "date"}
     for name in sorted(dates.symmetric_difference(document.dates)):
         if name in model.encoding.sources and name in table and not is_missing(table[name]).all():

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from solvers.types.arrays import Floats
-from solvers.types.errors import Refusal, quoted
 
 DateOrder = Literal["day_first", "month_first", "year_first"]
 
@@ -55,20 +54,15 @@ _PARTS = [
 ]
 
 
-class AmbiguousDate(Refusal):
-    """Day and month could stand either way round. Callers add the remedy that they offer."""
-
-    def __init__(self, name: str, text: str, orders: list[DateOrder]) -> None:
-        ways = " or ".join(order.replace("_", " ") for order in orders)
-        super().__init__(f"In column {quoted([name])}, the date {quoted([text])} could be written {ways}.")
-        self.orders = orders
+class AmbiguousDate(Exception):
+    """Day and month could stand either way round."""
 
 
 def looks_like_date(text: str) -> bool:
     return _ANY.match(text.strip()) is not None
 
 
-def read_dates(name: str, texts: pl.Series, order: DateOrder | None = None) -> Floats:
+def read_dates(texts: pl.Series, order: DateOrder | None = None) -> Floats:
     """Days since 1970 for each text, and NaN for one that is no date."""
     parts = _parts(texts.str.strip_chars().str.to_lowercase())
     if order is not None or parts["a"].null_count() == len(parts):
@@ -79,9 +73,8 @@ def read_dates(name: str, texts: pl.Series, order: DateOrder | None = None) -> F
     readings = {each: _days(parts, each) for each in orders}
     fewest = min(np.isnan(days).sum() for days in readings.values())
     best, *rivals = (each for each, days in readings.items() if np.isnan(days).sum() == fewest)
-    for rival in rivals:
-        if (differs := np.abs(readings[best] - readings[rival]) > 0).any():
-            raise AmbiguousDate(name, texts[int(differs.argmax())], [best, *rivals])
+    if any((np.abs(readings[best] - readings[rival]) > 0).any() for rival in rivals):
+        raise AmbiguousDate
     return readings[best]
 
 

@@ -195,9 +195,9 @@ def _dated(name: str, column: Column) -> Named:
     if not isinstance(column, Labels) or not all(map(looks_like_date, column.levels[:3])):
         return Named(name, column)
     try:
-        days = read_dates(name, pl.Series(column.levels, dtype=pl.String))
-    except AmbiguousDate as doubt:
-        raise Refusal(f"{doubt} Write dates as YYYY-MM-DD.", "data") from None
+        days = read_dates(pl.Series(column.levels, dtype=pl.String))
+    except AmbiguousDate:
+        return Named(name, column, "unclear_date")
     if np.isnan(days).any():
         return Named(name, column)
     return Named(name, np.append(days, np.nan)[column.codes], "date")

@@ -21,6 +21,7 @@ _ID_NAME = re.compile(
 _MEASUREMENT = re.compile(
     r"[-+]?[$€£¥]? ?[-+]?(\d[\d,.]*[.,]\d+(e[-+]?\d+)?|\d[\d,.]*( ?[%$€£]| [a-z]{1,3}))"
 )
+_DATE_CODE = re.compile(r"(19|20)\d\d((0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(T\d{4,6}Z?)?|-?W[0-5]\d)")
 _FEW_ROWS = 10  # Below this, values that never repeat are no sign of anything.
 _MANY_LEVELS = 20
 _SAMPLE = 100
@@ -32,6 +33,8 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
         return "row_labels"
     if known is not None:
         return known
+    if _holds_date_codes(column):
+        return "date_code"
     if isinstance(column, Labels):
         return _kind_of_text(column)
     # By its values alone, a numeric key cannot be told from a year or a time trend.
@@ -43,6 +46,17 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
         ):
             return "identifier"
     return None
+
+
+def _holds_date_codes(column: Column) -> bool:
+    """Whether its values, of which there are several, all read like 20240131 or 2024-W05."""
+    if isinstance(column, Labels):
+        return len(column.levels) > 1 and all(map(_DATE_CODE.fullmatch, column.levels))
+    if column[0] < 19e6 or column[0] > 21e6:  # A missing first value decides nothing.
+        return False
+    if not 19e6 < np.fmin.reduce(column) < np.fmax.reduce(column) < 21e6:
+        return False
+    return all(_DATE_CODE.fullmatch(f"{value:.17g}") for value in np.unique(column[~np.isnan(column)]))
 
 
 def _kind_of_text(column: Labels) -> Kind | None:

@@ -7,13 +7,17 @@ from typing import Literal, NamedTuple
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Table
 
-Kind = Literal["boolean", "date", "identifier", "free_text", "numbers_as_text", "row_labels"]
+Kind = Literal[
+    "boolean", "date", "unclear_date", "date_code", "identifier", "free_text", "numbers_as_text", "row_labels"
+]
 
 MAX_COLUMNS = 1_000_000
 
 # Why each kind makes a poor feature, and what to do about it besides listing `features`.
 _DOUBTS: dict[Kind, str] = {
     "date": "holds dates, which as a feature are a trend in days",
+    "unclear_date": "holds dates",
+    "date_code": "holds dates written as codes, such as 20240131, which are no measure of time",
     "identifier": "looks like an identifier: nearly every row has its own value",
     "free_text": "looks like free text: as a feature, each text would be a category",
     "numbers_as_text": "holds numbers written as text, so each would be a category. Send plain numbers",
@@ -37,6 +41,18 @@ class Source:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     y_is_boolean: bool = False
     unnamed_width: int | None = None  # the number of columns of a matrix that came with no names
+
+    def require_clear_dates(self, names: Collection[str], *at: str) -> None:
+        """An unclear date is refused only where it is read as a time, so that it does no harm unused."""
+        for name, kind in self.kinds.items():
+            if kind == "unclear_date" and name in names:
+                raise Refusal(
+                    f"Column {quoted([name])} holds dates, such as 01/02/2024, that could be read in more "
+                    "than one order. Write them as YYYY-MM-DD, or upload the file with `dates=day_first`, "
+                    f"`dates=month_first` or `dates=year_first`, or with `text={name[:80]}` if they are no "
+                    "dates.",
+                    *at,
+                )
 
     def default_features(self, used: Collection[str]) -> list[str]:
         """Every column with no other role, provided that each is fit to be a feature."""

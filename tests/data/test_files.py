@@ -25,6 +25,7 @@ ROWS = [
     "south,980,52,false,2024-03-02",
 ]
 CLEAN = "\n".join([HEADER, *ROWS, ""])
+SUBTOTALS = "a,b\nx,2\nx,3\nx Total,5\ny,4\ny,7\ny Total,11\nGrand Total,16\n"
 FRAME = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 
 
@@ -121,10 +122,12 @@ def test_an_index_column_is_no_feature(read, lines):
         ("a,b\nx,2\ny,3\nTotal,5\n", "Row 4 looks like a totals", {"footer_rows": 1}, [2, 3]),
         ("a,b\nx,2\ny,3\nTotal,5\n", "Row 4 looks like a totals", {"footer_rows": 0}, [2, 3, 5]),
         ("a,b\nx,2\ny,3\nx,4\ny,5\n,14\n", "'14' is the sum", {"footer_rows": 1}, [2, 3, 4, 5]),
+        (SUBTOTALS, "Row 4 looks like a totals", {"totals": "drop"}, [2, 3, 4, 7]),
+        (SUBTOTALS, "'x Total'", {"totals": "keep"}, [2, 3, 5, 4, 7, 11, 16]),
+        ("a,b\nTotal,5\nx,2\ny,3\n", "Row 2 looks like a totals", {"totals": "drop"}, [2, 3]),
+        ("a,b\nx,$2\nSubtotal,$2\ny,$3\n", "Row 3 looks like a totals", {"totals": "drop"}, [2, 3]),
         ("a,b\n1,2\n3,4\nSource: us\n", "Row 4", {"footer_rows": 1}, [2, 4]),
         ("T\n\na,b\n1,2\n\n3,tbc\n5,6\n", "'b', row 6, holds 'tbc'", {"missing": "tbc"}, [2, np.nan, 6]),
-        ("a,b\n1,02/01/1970\n", "'02/01/1970'", {"dates": "day_first"}, [1]),
-        ("a,b\n1,02/01/1970\n", "'02/01/1970'", {"dates": "month_first"}, [31]),
         ("1.5,2\n3,4\n", "Row 1 holds numbers", {"header_row": 0}, [2, 4]),
         ("400,410\n3,4\n", "Row 1 holds numbers", {"header_row": 1}, [4]),
         ("é,b\n1,2\n".encode("cp1252"), "not text in 'utf-8'", {"charset": "windows-1252"}, [2]),
@@ -228,3 +231,8 @@ def test_a_real_table_in_small_pieces_matches_pandas(monkeypatch, read_here):
         for name, column in table.items():
             values = np.array(column.levels)[column.codes] if isinstance(column, Labels) else column
             assert_array_equal(values, frame[name])
+
+
+def test_a_category_that_speaks_of_a_total_is_data(upload):
+    rows = (f"{'total loss' if i % 3 == 0 else 'partial'},{100 + i}" for i in range(90))
+    assert upload("\n".join(["damage,cost", *rows]))["n_rows"] == 90

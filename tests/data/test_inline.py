@@ -86,7 +86,6 @@ def test_the_response_of_a_matrix():
         ({"columns": {"a": 1}}, "an array", ("columns", "a")),
         ({"columns": {"a": []}}, "empty", ("columns",)),
         ({"columns": {}}, "empty", ("columns",)),
-        ({"columns": {"a": ["01/02/2024"]}}, "YYYY-MM-DD", ()),
         (b'{"columns": {"a": [1, 1e999]}}', "infinite", ("columns", "a", 1)),
         (b'{"columns": {"a": [1], "a": [2]}}', "Duplicate name 'a'", ("columns", "a")),
         ({"records": []}, "empty", ("records",)),

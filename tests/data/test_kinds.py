@@ -23,6 +23,9 @@ def source_of(columns):
         ("policy_id", list(range(1000, 1040)), "identifier"),
         ("note", [f"the driver called back on day {i % 30}" for i in range(40)], "free text"),
         ("start", ["2024-01-31", "2024-02-01"] * 20, "dates"),
+        ("start", ["01/02/2024", "01/03/2024"] * 20, "dates"),
+        ("start", [None, 20240131, 20240201] * 20, "dates written as codes"),
+        ("start", ["2024-W05", "2024-W06"] * 20, "dates written as codes"),
         ("weight", [f"{i % 25}.5" for i in range(100)], "numbers written as text"),
         ("weight", [f"{i % 25} kg" for i in range(100)], "numbers written as text"),
     ],
@@ -40,6 +43,7 @@ def test_ordinary_columns_are_features_and_row_labels_are_not():
         "year": list(range(1900, 2100)),
         "t": list(range(200)),
         "paid": rng.permutation(200).tolist(),
+        "turnover": [20240131, 20245000] * 100,
         "key_rate": rng.normal(size=200).tolist(),
         "postcode": [f"{code:05}" for code in rng.integers(0, 250, 200)],
         "band": ["18-25", "26-35"] * 100,
@@ -65,16 +69,37 @@ def test_dates_in_their_usual_spellings(spelling):
     moments = [datetime(1999, 12, 31, 0, 5, tzinfo=UTC), datetime(2024, 2, 9, 12, 30, tzinfo=UTC)]
     moments.append(datetime(2024, 9, 2, 23, 0, tzinfo=UTC))
     expected = np.array([moment.timestamp() / 86400 for moment in moments])
-    days = read_dates("day", pl.Series([moment.strftime(spelling) for moment in moments]))
+    days = read_dates(pl.Series([moment.strftime(spelling) for moment in moments]))
     assert_allclose(days, expected if "%M" in spelling else np.floor(expected), rtol=1e-14)
 
 
 def test_months_quarters_and_time_zones():
     texts = ["Feb 1970", "1970-02", "02/1970", "Feb-70", "Q2 1970", "1970Q2", "1970-01-02 06:00+06:00"]
-    assert read_dates("day", pl.Series(texts)).tolist() == [31, 31, 31, 31, 90, 90, 1]
+    assert read_dates(pl.Series(texts)).tolist() == [31, 31, 31, 31, 90, 90, 1]
 
 
 @pytest.mark.parametrize("texts", [["01/02/2024", "03/04/2024"], ["24-01-31", "23-12-01"]])
 def test_an_order_is_never_guessed(texts):
     with pytest.raises(AmbiguousDate):
-        read_dates("day", pl.Series(texts))
+        read_dates(pl.Series(texts))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_unclear_date_is_refused_only_where_it_is_read_as_a_time(client, upload, stored):
+    columns = {"day": [f"01/0{i}/2024" for i in range(1, 7)], "x": [1, 2, 4, 3, 6, 5], "y": list(range(6))}
+    data = {"dataset": upload(pl.DataFrame(columns).write_csv())["id"]} if stored else {"columns": columns}
+
+    def cv(kind, *features):
+        folds = {"kind": kind, "by": "day", "count": 2}
+        return client.post("/v1/cv", json={"data": data, "target": "y", "features": features, "folds": folds})
+
+    assert cv("grouped", "x").status_code == 200
+    for refused in cv("forward", "x"), cv("grouped", "x", "day"):
+        assert refused.status_code == 422
+        assert "'day'" in refused.text
+        assert "`dates=day_first`" in refused.text
+
+
+@pytest.mark.parametrize(("order", "days"), [("day_first", 1), ("month_first", 31)])
+def test_the_dates_option_settles_the_order(read, order, days):
+    assert read("a,b\n1,02/01/1970\n", dates=order).table["b"].tolist() == [days]

@@ -85,7 +85,8 @@ class TextColumn:
         """For a format that has types: its text is text, unless it is all dates."""
         absent = self.texts.is_in(self.options.missing).to_numpy()
         if self.name not in self.options.text and self._seems_dated(absent):
-            days = self._days(absent)
+            if (days := self._days(absent)) is None:
+                return self._labels(absent, "unclear_date")
             if not np.isnan(days[~absent]).any():
                 return self._numbers(days, absent, "date")
         return self._labels(absent)
@@ -100,7 +101,8 @@ class TextColumn:
         if (absent | lowered.is_in(["true", "false"]).to_numpy()).all() and not absent.all():
             return self._numbers((lowered == "true").to_numpy().astype(float), absent, "boolean")
         if self._seems_dated(absent):
-            days = self._days(absent)
+            if (days := self._days(absent)) is None:
+                return self._labels(absent, "unclear_date")
             if self._holds(days, absent, "date"):
                 return self._numbers(days, absent, "date")
         may_be_numbers = absent.all() or (self.texts.str.contains(r"\d").any() and not self._is_padded())
@@ -121,13 +123,13 @@ class TextColumn:
         sample = present.gather_every(max(1, len(present) // 20)).to_list()
         return 2 * sum(map(looks_like_date, sample)) > len(sample)
 
-    def _days(self, absent: Mask) -> Floats:
+    def _days(self, absent: Mask) -> Floats | None:
+        """None if the order of day and month is unclear."""
         days = np.full(len(absent), np.nan)
         try:
-            days[~absent] = read_dates(self.name, self.texts.filter(~absent), self.options.dates)
-        except AmbiguousDate as doubt:
-            choices = " or ".join(f"`dates={order}`" for order in doubt.orders)
-            raise Refusal(f"{doubt} Add {choices}, or `text={self.name[:80]}` if it is no date.") from None
+            days[~absent] = read_dates(self.texts.filter(~absent), self.options.dates)
+        except AmbiguousDate:
+            return None
         return days
 
     def _values(self, absent: Mask, usual: Decimal | None) -> Floats:
@@ -175,6 +177,6 @@ class TextColumn:
     def _numbers(self, values: Floats, absent: Mask, kind: Kind | None = None) -> Named:
         return Named(self.name, np.append(np.where(absent, np.nan, values), np.nan)[self.codes], kind)
 
-    def _labels(self, absent: Mask) -> Named:
+    def _labels(self, absent: Mask, kind: Kind | None = None) -> Named:
         ranks = np.append(np.where(absent, -1, np.cumsum(~absent) - 1), -1).astype(np.int32)
-        return Named(self.name, Labels(ranks[self.codes], self.texts.filter(~absent).to_list()))
+        return Named(self.name, Labels(ranks[self.codes], self.texts.filter(~absent).to_list()), kind)

@@ -29,6 +29,9 @@ class ReadOptions(BaseModel):
     footer_rows: int | None = Field(
         None, ge=0, le=1000, description="How many rows to leave out at the end, such as totals and notes."
     )
+    totals: Literal["error", "drop", "keep"] = Field(
+        "error", description="What to do with rows that look like totals or subtotals of other rows."
+    )
     short_rows: Literal["error", "pad"] = Field(
         "error", description="With `pad`, the cells that a short row lacks at its end are missing values."
     )

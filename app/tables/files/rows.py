@@ -1,6 +1,5 @@
 """Finding the table among a file's rows: its header, its width, and the rows that are not data."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +9,10 @@ import polars as pl
 from app.tables.files.numbers import is_number
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.kinds import ROW_LABELS, check_names, check_width
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal, quoted
 
 _HEAD_ROWS = 200
-_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|summe|gesamt|totaal|average|mean", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -153,27 +151,3 @@ def column_names(header: Header, is_used: list[bool]) -> dict[int, str]:
     names = {j: name or ROW_LABELS for j, name in names.items()}
     check_names(list(names.values()))
     return names
-
-
-def check_for_totals(cells: pl.Series, last: Floats, sums: Floats, n_rows: int, number: int) -> None:
-    """Refuses a last row that is labelled as a total, or that adds up the rows above it.
-
-    `cells` are those of the final rows, `last` the last row's numbers and `sums` those of all rows.
-    """
-    width = len(last)
-    texts = cells.tail(width).to_list()
-    sign = None
-    for j in np.flatnonzero(np.isnan(last)).tolist():
-        if _TOTAL.fullmatch(texts[j].rstrip(": ")) and (cells.gather_every(width, j) == texts[j]).sum() == 1:
-            sign = f"it is labelled {quoted([texts[j]])}"
-    summed = np.flatnonzero(np.abs(last) > 0)
-    matching = summed[np.isclose(sums[summed], 2 * last[summed], rtol=1e-6, atol=0)]
-    # One rare event in the last row is a sum of two terms by chance, so small counts prove nothing.
-    matching = matching[np.abs(last[matching]) > 10]
-    if sign is None and n_rows > 4 and 2 * len(matching) > len(summed):
-        sign = f"its cell {quoted([texts[matching[0]]])} is the sum of those above it"
-    if sign is not None:
-        raise Refusal(
-            f"Row {number} looks like a totals row: {sign}. "
-            "Add `footer_rows=1` to leave it out, or `footer_rows=0` if it is data."
-        )

@@ -10,7 +10,8 @@ import polars as pl
 from app.tables.files import numbers
 from app.tables.files.cells import EXACT_INTEGERS, MISSING_NUMBER, TextColumn, check_options, compact, groups
 from app.tables.files.options import Decimal, ReadOptions
-from app.tables.files.rows import Rows, check_for_totals, column_names, data_rows, find_header
+from app.tables.files.rows import Rows, column_names, data_rows, find_header
+from app.tables.files.totals import Totals
 from app.tables.source import Named
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal
@@ -54,23 +55,23 @@ class _Spool:
     def fill(self, chunks: Iterator[Rows]) -> bool:
         """One pass over the file. Gives whether it kept all the text that is needed."""
         is_complete, is_first_pass = True, not self.sizes
-        self.sizes, self.skipped, sums = [], [], np.zeros(1)
+        self.sizes, self.skipped, totals = [], [], Totals(self.options)
         for rows in chunks:
             if rows.first == 1 and is_first_pass:
                 self._begin(rows)
             kept, cells = data_rows(rows, self.header, self.options)
+            if len(kept):
+                values, is_odd = self._plain_numbers(cells)
+                if found := totals.among(cells, values, is_odd, rows.first + kept, rows.is_last):
+                    cells = cells.filter(np.repeat(~np.isin(np.arange(len(kept)), found), values.shape[1]))
+                    kept, values, is_odd = (np.delete(each, found, 0) for each in (kept, values, is_odd))
             self.skipped.append(np.delete(np.arange(len(rows.widths)), kept) + rows.first - 1)
             if not len(kept):
                 continue
-            values, is_odd = self._plain_numbers(cells)
             is_complete &= not (self.sizes and (is_odd.any(axis=0) & ~self.is_text).any())
             self.is_text |= is_odd.any(axis=0)
             self.is_used |= self.is_text | ~np.isnan(values).all(axis=0)
             self._write(values, cells)
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums = sums + np.nansum(values, axis=0)
-                if rows.is_last and self.options.footer_rows is None:
-                    check_for_totals(cells, values[-1], sums, sum(self.sizes), rows.first + kept[-1])
         if not self.sizes:
             raise Refusal("The table is empty: it has no rows below its header.")
         return is_complete
