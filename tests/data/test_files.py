@@ -236,3 +236,11 @@ def test_a_real_table_in_small_pieces_matches_pandas(monkeypatch, read_here):
 def test_a_category_that_speaks_of_a_total_is_data(upload):
     rows = (f"{'total loss' if i % 3 == 0 else 'partial'},{100 + i}" for i in range(90))
     assert upload("\n".join(["damage,cost", *rows]))["n_rows"] == 90
+    assert upload("damage,year\npartial,2024\ntotal loss,2024\npartial,2023\n")["n_rows"] == 3
+
+
+def test_subtotals_are_followed_across_chunks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK", 64)
+    groups = [[f"g{k},{i}" for i in range(30)] + [f"Total g{k},435"] for k in range(4)]
+    content = "\n".join(["a,b", *(row for group in groups for row in group)])
+    assert read(content, totals="drop").table["b"].tolist() == list(range(30)) * 4

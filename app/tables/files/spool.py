@@ -63,8 +63,9 @@ class _Spool:
             if len(kept):
                 values, is_odd = self._plain_numbers(cells)
                 if found := totals.among(cells, values, is_odd, rows.first + kept, rows.is_last):
-                    cells = cells.filter(np.repeat(~np.isin(np.arange(len(kept)), found), values.shape[1]))
-                    kept, values, is_odd = (np.delete(each, found, 0) for each in (kept, values, is_odd))
+                    is_data = ~np.isin(np.arange(len(kept)), found)
+                    cells = cells.filter(np.repeat(is_data, values.shape[1]))
+                    kept, values, is_odd = kept[is_data], values[is_data], is_odd[is_data]
             self.skipped.append(np.delete(np.arange(len(rows.widths)), kept) + rows.first - 1)
             if not len(kept):
                 continue

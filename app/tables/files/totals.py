@@ -40,7 +40,11 @@ class Totals:
                 break
             self.sums, done = self.sums + np.nansum(values[done:row], axis=0), row
             is_first = self.n_rows + row == 0 and _is_only_total(cells, label)
-            if not (is_first or _SUBTOTAL.search(label) or self._adds_up(values[row])):
+            # A "total loss" may match one row above it, or a few small counts, by chance.
+            is_telling = label.lower().endswith("total") or (
+                self.n_rows + row > 1 and (np.abs(values[row]) > 10).any()
+            )
+            if not (is_first or _SUBTOTAL.search(label) or (is_telling and self._adds_up(values[row]))):
                 self.false_leads += 1
                 continue
             if self.options.totals != "drop":
