@@ -21,6 +21,10 @@ def classes_of(column: Column) -> tuple[tuple[Label, ...], Ints]:
     return tuple(labels), np.searchsorted(present, values)
 
 
+def _as_number(label: str) -> str:
+    return {"true": "1", "false": "0"}.get(label.lower(), label)
+
+
 @dataclass(frozen=True)
 class Binomial(Family):
     """Two labels of any type, or proportions with the numbers of trials as weights."""
@@ -47,6 +51,8 @@ class Binomial(Family):
                 "target",
             )
         event = names[1] if self.positive is None else label_of(self.positive)
+        if event not in names:  # Booleans are held as numbers, and may be written as text on either side.
+            event = next((name for name in names if _as_number(name) == _as_number(event)), event)
         if event not in names:
             message = f"The response has no label {quoted([event])}. Choose one of {quoted(names)}."
             raise Refusal(message, "family", "positive")

@@ -103,7 +103,14 @@ class Tweedie(NonNegative):
     estimates_dispersion = True
 
     link: Literal["log", "sqrt", "identity"] = option("log", description=LINK)
-    power: float = option(1.5, description="The variance is this power of the mean.", gt=1, lt=2)
+    power: float = option(
+        1.5, description="The variance is this power of the mean. From 2 up, there are no zeros.", ge=1, le=3
+    )
+
+    def check_range(self, y: Floats) -> None:
+        super().check_range(y)
+        if self.power >= 2 and not y.all():
+            raise OutOfRange(y == 0, "zero", "The tweedie family allows zeros only with a power below 2.")
 
     def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
         return power_loss(t, y, self.power)

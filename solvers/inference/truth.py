@@ -90,7 +90,12 @@ class Truth:
         family, mean, size = self.sample.family, self.mean, self.sample.weights / self.sigma**2
         try:
             if isinstance(family, Tweedie):
-                power = family.power
+                if not 1 < (power := family.power) < 2:
+                    raise Refusal(
+                        "Tweedie responses are drawn only for a power between 1 and 2. For 1, 2 or 3, "
+                        "use poisson, gamma or inverse_gaussian.",
+                        "family",
+                    )
                 claims = random.poisson(size * mean ** (2 - power) / (2 - power))
                 return random.gamma(
                     claims * (2 - power) / (power - 1), (power - 1) * mean ** (power - 1) / size

@@ -49,6 +49,7 @@ class Layout:
         for span, name in self._spans("penalty_factors"):
             factors[span] = study.penalty_factors[name]
         if study.convention == "glmnet" and factors.any():
+            factors /= factors.max()  # so that their sum cannot overflow
             factors /= factors.mean()
         return factors
 
