@@ -5,10 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from solvers.engines.continuation import solve_path
 from solvers.engines.least_squares import LeastSquares
 from solvers.path.method import PenaltyMethod
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
+from solvers.path.ties import untied
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
 from solvers.types.options import option
@@ -45,7 +47,9 @@ class Net(PenaltyMethod):
             return problem.ridge.path(lambdas, tolerance, start)
         if start is None and problem.by_moments and problem.p < problem.n:
             start = problem.loss.null  # The active set is exact from anywhere, so needs no resting point.
-        return super().path(problem, lambdas, tolerance, start)
+        penalty = self.penalty(problem)
+        path = solve_path(problem.loss, penalty, lambdas, tolerance, start)
+        return untied(problem, penalty, path, tolerance) if self.rho == 1 else path
 
     def size(self, problem: Problem, b: Floats) -> float:
         return super().size(problem, b) if self.rho else float(problem.factors @ (b * b))

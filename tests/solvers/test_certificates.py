@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from solvers.engines import least_squares, likelihood, newton
+from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, kkt, random_options, request
 
 METHODS = ["lasso", {"name": "elastic_net", "l1_ratio": 0.3}, "ridge"]
@@ -99,3 +100,19 @@ def test_a_budget_gives_back_its_lambda(post, family, method):
     budget = {"lasso": l1, "ridge": l2, "elastic_net": l1 / 2 + l2 / 4}[method]
     assert post("/v1/fit", {**body, "budget": budget})["lambda"] == pytest.approx(0.03, rel=1e-5)
     assert post("/v1/fit", {**body, "budget": 1e4})["lambda"] == 0
+
+
+@pytest.mark.parametrize("fields", [{}, {"family": "poisson", "exposure": "Holders"}])
+def test_a_lasso_with_tied_levels_has_one_answer(post, fields):
+    """Insurance is a balanced table of three categories with four levels each."""
+    body = {"data": columns("insurance"), "target": "Claims", **fields}
+    path = post("/v1/path", {**body, "n_lambdas": 12, "tolerance": 1e-9})
+    renamed = dict(zip(["d1", "d2", "d3", "d4"], "zyxw", strict=True))
+    table = body["data"]["columns"]
+    other = {"columns": table | {"District": [renamed[level] for level in table["District"]]}}
+    for k, lambda_ in enumerate(path["lambdas"]):
+        fit = post("/v1/fit", {**body, "data": other, "lambda": lambda_})
+        assert fit["converged"]
+        for name, values in path["coefficients"].items():
+            there = f"District[{renamed[name[9:-1]]}]" if name.startswith("District") else name
+            assert fit["coefficients"][there] == pytest.approx(values[k], abs=1e-5)
