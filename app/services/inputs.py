@@ -8,6 +8,7 @@ import numpy as np
 from app.schemas.requests import PathRequest, StudyRequest
 from app.services.context import Context
 from app.tables.inline import read_column, read_data
+from app.tables.periods import categories_of, with_periods
 from app.tables.source import Source
 from app.tables.values import ANYTHING, decode
 from solvers.design.checks import require_columns
@@ -45,7 +46,11 @@ def read_inputs(request: StudyRequest, context: Context) -> Inputs:
     features = source.default_features(names.values()) if request.features is None else request.features
     if isinstance(folds, Forward):
         source.require_clear_dates([folds.by], "folds", "by")
+    if request.target is not None and request.family.name in ("binomial", "multinomial"):
+        source = with_periods(source, {request.target: ()})
+        columns["target"] = source.table[request.target]
     sources = [] if request.features is None else sources_of(features)
+    source = with_periods(source, dict.fromkeys(categories_of(request.features or ()), ()))
     source.require_clear_dates(sources, "features")
     if request.target in sources:
         message = (

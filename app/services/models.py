@@ -14,6 +14,7 @@ from app.services.documents import read_document
 from app.services.inputs import per_row, values_of
 from app.services.labels import each_by_label, keys_of
 from app.tables.inline import read_data
+from app.tables.periods import levels_of, with_periods
 from app.tables.source import Source
 from solvers.model import Model
 from solvers.types.errors import Notice, Refusal, quoted
@@ -28,6 +29,8 @@ def run_predict(request: PredictRequest, context: Context) -> Json:
     coefficients are all zero may be left out."""
     document, model = model_of(request.model, context)
     source = read_data(request.data, context.datasets)
+    categories = dict(levels_of(model.encoding.encoders.values()))
+    source = with_periods(source, {name: categories[name] for name in categories.keys() - document.dates})
     model, classes = model.narrowed(source.table), len(model.intercepts)
     need_memory(source.table.n_rows * (64 if classes == 1 else 200 * (1 + classes)), "the predictions")
     _check_width(document.matrix_width, source.unnamed_width)

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
+from app.tables.dates import iso_date
 from app.tables.kinds import kind_of
 from app.tables.source import Kind, Named, Source
 from solvers.types.arrays import Ints
@@ -143,7 +144,7 @@ def _describe(name: str, column: Column, kind: Kind | None, n_missing: int) -> d
         preview = [head.levels[code][:_PREVIEW_LENGTH] if code >= 0 else None for code in head.codes]
     else:
         plain, n_levels = "number", None
-        show = {"boolean": bool, "date": _iso_date}.get(kind or "", float)
+        show = {"boolean": bool, "date": iso_date}.get(kind or "", float)
         preview = [show(value) if value == value else None for value in head.tolist()]
     return {
         "name": name,
@@ -152,7 +153,3 @@ def _describe(name: str, column: Column, kind: Kind | None, n_missing: int) -> d
         "n_levels": n_levels,
         "preview": preview,
     }
-
-
-def _iso_date(days: float) -> str:
-    return str(np.datetime64(round(days * 86400), "s")).removesuffix("T00:00:00")

@@ -62,6 +62,10 @@ def looks_like_date(text: str) -> bool:
     return _ANY.match(text.strip()) is not None
 
 
+def iso_date(days: float) -> str:
+    return str(np.datetime64(round(days * 86400), "s")).removesuffix("T00:00:00")
+
+
 def read_dates(texts: pl.Series, order: DateOrder | None = None) -> Floats:
     """Days since 1970 for each text, and NaN for one that is no date."""
     parts = _parts(texts.str.strip_chars().str.to_lowercase())

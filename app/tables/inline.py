@@ -176,10 +176,13 @@ def _assemble(names: list[str], columns: Iterable[tuple[Column, bool]], numbers:
     numeric: list[str] = []
     labels: dict[str, Labels] = {}
     kinds: dict[str, Kind] = {}
+    written: dict[str, Labels] = {}
     for name, (values, is_boolean) in zip(names, columns, strict=True):
         _, column, kind = Named(name, values, "boolean") if is_boolean else _dated(name, values)
         if kind := kind_of(name, column, kind):
             kinds[name] = kind
+        if kind == "date" and isinstance(values, Labels):
+            written[name] = values
         if isinstance(column, Labels):
             labels[name] = column
         else:
@@ -187,7 +190,7 @@ def _assemble(names: list[str], columns: Iterable[tuple[Column, bool]], numbers:
             numeric.append(name)
     numbers = numbers[: len(numeric)]
     gaps = incomplete(numeric, numbers).union(name for name in labels if labels[name].codes.min() < 0)
-    return Source(Table(names, numbers, numeric, labels, gaps), None, kinds)
+    return Source(Table(names, numbers, numeric, labels, gaps), None, kinds, written_dates=written)
 
 
 def _dated(name: str, column: Column) -> Named:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from solvers.types.errors import Refusal, quoted
-from solvers.types.table import Column, Table
+from solvers.types.table import Column, Labels, Table
 
 Kind = Literal[
     "boolean", "date", "unclear_date", "date_code", "identifier", "free_text", "numbers_as_text", "row_labels"
@@ -41,6 +41,7 @@ class Source:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     y_is_boolean: bool = False
     unnamed_width: int | None = None  # the number of columns of a matrix that came with no names
+    written_dates: Mapping[str, Labels] = field(default_factory=dict)  # only of inline data
 
     def require_clear_dates(self, names: Collection[str], *at: str) -> None:
         """An unclear date is refused only where it is read as a time, so that it does no harm unused."""

@@ -103,3 +103,24 @@ def test_an_unclear_date_is_refused_only_where_it_is_read_as_a_time(client, uplo
 @pytest.mark.parametrize(("order", "days"), [("day_first", 1), ("month_first", 31)])
 def test_the_dates_option_settles_the_order(read, order, days):
     assert read("a,b\n1,02/01/1970\n", dates=order).table["b"].tolist() == [days]
+
+
+@pytest.mark.parametrize(("stored", "level"), [(False, "2024Q2"), (True, "2024-04-01")])
+def test_a_date_that_is_a_category_keeps_its_name(client, upload, stored, level):
+    columns = {"q": ["2024Q1", "2024Q2"] * 3 + [None], "y": [1, 5, 2, 6, 3, 7, 0]}
+    forms = [{"columns": columns}, {"dataset": upload(pl.DataFrame(columns).write_csv())["id"]}]
+    body = {"data": forms[stored], "target": "y", "method": "ols", "missing": "impute"}
+    fit = client.post("/v1/fit", json=body | {"features": [{"column": "q", "basis": "categorical"}]}).json()
+    assert fit["coefficients"] == {f"q[{level}]": pytest.approx(4.5)}
+    for form in forms:
+        scored = client.post("/v1/predict", json={"model": fit["model"], "data": form}).json()
+        assert_allclose(scored["predictions"], [1.5, 6] * 3 + [1.5])
+
+
+def test_levels_and_labels_that_look_like_dates_stay_text(client):
+    columns = {"g": ["2024-01", "2024-02", "other"] * 2, "y": ["2023Q1", "2023Q2"] * 3}
+    body = {"data": {"columns": columns}, "target": "y", "family": "binomial", "method": "ridge", "lambda": 1}
+    model = client.post("/v1/fit", json=body).json()["model"]
+    assert model["classes"] == ["2023Q1", "2023Q2"]
+    scored = client.post("/v1/predict", json={"model": model, "data": {"columns": {"g": ["2024-01"]}}})
+    assert_allclose(scored.json()["predictions"], [0.5])
