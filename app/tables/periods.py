@@ -50,11 +50,9 @@ def _texts(source: Source, name: str, levels: Sequence[str]) -> Labels:
     if written is not None and (not levels or set(written.levels) <= set(levels)):
         return written
     spellings: dict[float, str] = {}
-    with suppress(AmbiguousDate):
-        if levels:
-            spellings = dict(
-                zip(read_dates(pl.Series(levels, dtype=pl.String)).tolist(), levels, strict=True)
-            )
+    for known in filter(None, [written.levels if written else (), levels]):
+        with suppress(AmbiguousDate):
+            spellings.update(zip(read_dates(pl.Series(known, dtype=pl.String)).tolist(), known, strict=True))
     distinct = np.unique(days[~np.isnan(days)])
     texts, ranks = np.unique(
         [spellings.get(day) or iso_date(day) for day in distinct.tolist()], return_inverse=True

@@ -124,3 +124,5 @@ def test_levels_and_labels_that_look_like_dates_stay_text(client):
     assert model["classes"] == ["2023Q1", "2023Q2"]
     scored = client.post("/v1/predict", json={"model": model, "data": {"columns": {"g": ["2024-01"]}}})
     assert_allclose(scored.json()["predictions"], [0.5])
+    unseen = client.post("/v1/predict", json={"model": model, "data": {"columns": {"g": ["2030-01"]}}})
+    assert "level '2030-01' in" in unseen.json()["detail"]
