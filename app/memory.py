@@ -5,6 +5,8 @@ import mmap
 from contextlib import suppress
 from pathlib import Path
 
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+
 
 def resident(process: int | str = "self") -> int:
     """Mapped files do not count: the system takes their pages back when it needs them."""
@@ -13,6 +15,14 @@ def resident(process: int | str = "self") -> int:
     except OSError:
         return 0
     return (int(pages) - int(mapped)) * mmap.PAGESIZE
+
+
+def keep_freed() -> None:
+    """Has glibc reuse the arrays that solvers free. By default it hands each back to the system, and
+    faulting its pages in again can take a third of a fit's time."""
+    with suppress(AttributeError, OSError, TypeError):
+        for option, size in ((_TRIM_THRESHOLD, 128 << 20), (_TOP_PAD, 64 << 20), (_MMAP_THRESHOLD, 32 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def trim() -> None:

@@ -10,6 +10,7 @@ import uvicorn
 from app.errors import Busy
 from app.logs import adopt_libraries
 from app.main import create_app
+from app.memory import keep_freed
 from app.settings import Settings
 
 _KEEP_ALIVE_SECONDS = (
@@ -29,6 +30,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             await super().shutdown(sockets)
 
     adopt_libraries()
+    keep_freed()
     # The event loop gives up Python's lock at each socket call, and waits this long to get it back.
     sys.setswitchinterval(0.001)
     for each in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained.

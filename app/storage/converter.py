@@ -28,7 +28,7 @@ _LOOK_SECONDS = 0.02
 
 
 class Converter:
-    """Keeps a worker waiting, so that an upload does not pay for its start."""
+    """Keeps a worker waiting, so that a small upload does not pay for its start."""
 
     def __enter__(self) -> "Converter":
         self._idle = [_start()]
@@ -51,12 +51,12 @@ class Converter:
             _stop(worker)
             raise
         if not reply or sum(each.stat().st_size for each in [file, *folder.iterdir()]) > _SMALL_BYTES:
-            _stop(worker)  # Which also returns its memory.
-            if not reply:
-                log("reader_died", "warning", code=worker.returncode)
-            worker = _start()
-        self._idle.append(worker)
+            # That returns its memory. Starting another now would take a core from the fit that comes next.
+            _stop(worker)
+        else:
+            self._idle.append(worker)
         if not reply:
+            log("reader_died", "warning", code=worker.returncode)
             raise Refusal("The file is damaged, or needs more memory than the service has. Write it again.")
         outcome, text = msgspec.json.decode(reply, type=_Reply)
         if outcome == "os_error":

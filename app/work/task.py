@@ -34,7 +34,7 @@ class Task(Watch):
             raise
         finally:
             self.release()
-            if self._needs.total > 16 * NEGLIGIBLE or self._needs.growing:
+            if self._needs.total > 64 * NEGLIGIBLE or self._needs.growing:
                 trim()
 
     def release(self) -> None:

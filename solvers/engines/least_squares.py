@@ -59,7 +59,7 @@ class LeastSquares(Loss):
             return Evaluation(np.full(len(values), self.y_spread**2), pull, np.zeros((len(values), 0)))
         b = np.zeros((len(values), self.size))
         b[:, support] = values
-        pull = self.correlations - b @ self.gram
+        pull = self.correlations - (b @ self.gram if self.size < 300 else Design.of(self.gram).dots(b))
         deviance = self.y_spread**2 - np.einsum("kj,kj->k", b, self.correlations + pull)
         # A near-perfect fit leaves too few digits in that difference.
         terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
