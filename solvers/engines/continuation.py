@@ -18,7 +18,7 @@ from solvers.types.path import Path, join, need_path
 from solvers.types.watch import Tally, checkpoint
 
 BLOCK = 8  # lambdas checked together
-SPACING = 3  # lambdas between those that the next block is extrapolated from
+SPACING = 2  # lambdas between those that the next block is extrapolated from
 MARGIN = 0.95  # a coefficient joins the working set if it is expected to enter above this share of lambda
 BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
 NEWCOMERS = 200  # coefficients that may join a small working set at once
