@@ -115,8 +115,6 @@ def test_the_model_document_and_the_error_shown_are_real(client, post):
 @each(PAGES)
 def test_links_resolve(page):
     for file, anchor in links(page):
-        if file.name == "benchmarks.md" and not file.exists():  # Not written yet.
-            continue
         assert file.exists() and (not anchor or anchor in anchors(file)), f"{file}#{anchor}"
 
 
