@@ -48,5 +48,8 @@ class _Handler(logging.Handler):
 def adopt_libraries() -> None:
     """Sends other libraries' warnings and errors to this log."""
     logging.basicConfig(handlers=[_Handler()], force=True)
+    for name in list(logging.root.manager.loggerDict):  # Dask gives its loggers handlers of their own.
+        logging.getLogger(name).handlers.clear()
+        logging.getLogger(name).propagate = True
     logging.getLogger("uvicorn").setLevel(logging.INFO)
     logging.captureWarnings(True)

@@ -30,10 +30,7 @@ _POLL_SECONDS = 0.05
 _SENDINGS = 3
 _TASKS_PER_PLACE = 16  # More steps than this go in batches, since a task costs about 10 ms.
 
-# Dask gives its logger a handler of its own, which would put plain text in the service's log.
-_dask_log = logging.getLogger("distributed")
-_dask_log.handlers, _dask_log.propagate = [], True
-_dask_log.setLevel(logging.WARNING)
+logging.getLogger("distributed").setLevel(logging.WARNING)
 
 
 @contextmanager

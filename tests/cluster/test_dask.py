@@ -40,7 +40,7 @@ def stored(service, table_of):
 
 @pytest.fixture(scope="module")
 def long_job(service, table_of):
-    return {"data": service.upload(table_of(4000, 30)), **CLASS, "folds": 40}
+    return {"data": service.upload(table_of(4000, 30)), **CLASS, "folds": 40, "n_lambdas": 300}
 
 
 def steps_done(cluster):
