@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from app.tables.kinds import check_names, check_width
 from app.tables.values import Json, about, check_keys, decode, members, packed, read_array
+from solvers.design.checks import row_of
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
 from solvers.types.table import Labels, Table
@@ -114,7 +115,7 @@ def _check_rows(
             )
             expected = "true or false, as in row 0" if is_boolean[j] else "a finite number"
             raise Refusal(
-                f"Column {quoted([names[j]])}, row {i} (counting from 0), is not {expected}. Send null "
+                f"Column {quoted([names[j]])}, {row_of(i)}, is not {expected}. Send null "
                 "for a missing value, not NaN or infinity, and send a table with text as `columns`.",
                 *(*_AT, i, j),
             )

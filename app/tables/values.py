@@ -1,6 +1,5 @@
 """JSON arrays as typed columns, a batch at a time, with refusals that name the cell."""
 
-import difflib
 import re
 import struct
 import sys
@@ -10,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from solvers.design.checks import row_of
 from solvers.types.arrays import Floats, Ints
-from solvers.types.errors import Refusal, quoted
+from solvers.types.errors import Refusal, nearest, quoted
 from solvers.types.table import Column, Labels
 from solvers.types.watch import need_memory
 
@@ -77,9 +77,8 @@ def members(raw: Json, expected: str, *at: str | int) -> dict[str, msgspec.Raw]:
 def check_keys(found: Iterable[str], known: Sequence[str], *at: str) -> None:
     for key in found:
         if key not in known:
-            near = difflib.get_close_matches(key[:80], known, 1)
-            hint = f"Did you mean {quoted(near)}?" if near else f"The fields here are {quoted(known)}."
-            raise Refusal(f"Unknown field {quoted([key])}. {hint}", *at, key)
+            hint = nearest(key, known) or f" The fields here are {quoted(known)}."
+            raise Refusal(f"Unknown field {quoted([key])}.{hint}", *at, key)
 
 
 def packed(values: Sequence[float]) -> Floats:
@@ -161,7 +160,7 @@ class ColumnReader:
             else:
                 continue
             at = [row if step is ... else step for step in self.at]
-            return Refusal(f"Column {quoted([self.name])}, row {row} (counting from 0), {problem}.", *at)
+            return Refusal(f"Column {quoted([self.name])}, {row_of(row)}, {problem}.", *at)
         raise AssertionError("No faulty cell")
 
 
