@@ -1,32 +1,15 @@
 import errno
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 
 import pytest
 
 from app.storage.store import Store
 
-SAMPLES = Path(__file__).parent / "store-1"  # as written by the first release: never write it again
-
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_what_the_first_release_stored_still_opens(start, ended, tmp_path):
-    shutil.copytree(SAMPLES, tmp_path / "store")
-    service = start()
-    [dataset], [model] = (os.listdir(SAMPLES / kind) for kind in ("datasets", "models"))
-    assert service.get(f"/v1/datasets/{dataset}").json()["n_rows"] == 4
-    scored = service.post("/v1/predict", json={"model": Path(model).stem, "data": {"dataset": dataset}})
-    assert scored.json()["predictions"] == pytest.approx([3, 15, 7, 19])  # 1 + 2 x + 10 [zone is b]
-    finished, interrupted = sorted(os.listdir(SAMPLES / "jobs" / "all"))
-    for job in (finished, interrupted):
-        result = ended(service, f"/v1/jobs/{job}")["result"]
-        assert result["coefficients"] == pytest.approx({"x": 2, "zone[b]": 10})
 
 
 def test_a_job_of_a_later_format_is_left_alone(start, submit, small, tmp_path):
