@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from app import __version__
 from app.cluster.choice import workplace
-from app.errors import answer_with_problems
 from app.gate.access import Access
 from app.gate.metrics import Metrics
 from app.gate.middleware import Gate
 from app.logs import log_error
+from app.problems import answer_with_problems
 from app.routes import computing, datasets, export, health, jobs, models, swagger
 from app.routes.openapi import PROBLEMS, complete_openapi
 from app.services.context import Context

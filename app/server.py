@@ -13,9 +13,7 @@ from app.main import create_app
 from app.memory import keep_freed
 from app.settings import Settings
 
-_KEEP_ALIVE_SECONDS = (
-    75  # Longer than load balancers keep a connection, so that they are the ones to close it.
-)
+_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep a connection, so that they close it.
 _LAST_SECONDS = 3  # for stopped work to reach a checkpoint, and its answer to leave
 
 

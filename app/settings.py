@@ -22,9 +22,8 @@ from solvers.kernels.parallel import CORES
 from solvers.kernels.quota import memory
 
 _SIZE = TypeAdapter(ByteSize)
-Bytes = Annotated[
-    PositiveInt, BeforeValidator(lambda size: int(_SIZE.validate_python(size)))
-]  # 1073741824, or 1GiB
+# 1073741824, or 1GiB
+Bytes = Annotated[PositiveInt, BeforeValidator(lambda size: int(_SIZE.validate_python(size)))]
 
 _KEY = re.compile(r"(?:[A-Za-z0-9][A-Za-z0-9_-]{0,63}:)?([!-9;-~]+)")
 # The rest is for what a step allocates between two checkpoints, and for the process that reads uploads.

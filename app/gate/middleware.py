@@ -7,10 +7,10 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.errors import response_to
 from app.gate.access import Access
 from app.gate.metrics import Metrics
 from app.logs import log, request_id
+from app.problems import response_to
 
 _GIVEN_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _METHODS = frozenset(HTTPMethod.__members__)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from app.errors import MEDIA_TYPE
+from app.problems import MEDIA_TYPE
 from app.routes.openapi import content
 from app.schemas.problem import Problem
 

@@ -48,11 +48,8 @@ def wants_job(request: Request) -> bool:
 
 def accept(request: Request, operation: str, body: Body) -> Response:
     need_to_wait()
-    state, owner, key = (
-        request.app.state,
-        request.scope["owner"],
-        request.headers.get("idempotency-key") or None,
-    )
+    state, owner = request.app.state, request.scope["owner"]
+    key = request.headers.get("idempotency-key") or None
     if key and len(key) > _LONGEST_KEY:
         raise Refusal(f"`Idempotency-Key` may have at most {_LONGEST_KEY} characters.")
     if (job := state.jobs.repeated(owner, operation, body, key)) is None:

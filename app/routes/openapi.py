@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from app.errors import MEDIA_TYPE
+from app.problems import MEDIA_TYPE
 from app.schemas.base import Schema
 from app.schemas.problem import Problem
 

@@ -1,9 +1,7 @@
 """From a request on the event loop to work in the pool, and back."""
 
 import asyncio
-import gzip
 import io
-import zlib
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
@@ -13,11 +11,12 @@ from starlette.requests import ClientDisconnect
 from app.errors import Halt
 from app.schemas.parsing import Body
 from app.services.context import Context
+from app.tables.files.packed import gunzipped
 from app.work import quick
 from app.work.pool import RequestTask
 from app.work.task import MOMENT
 from solvers.types.errors import Refusal, TooLarge, quoted
-from solvers.types.watch import checkpoint, need_memory
+from solvers.types.watch import need_memory
 
 R = TypeVar("R")
 
@@ -103,16 +102,7 @@ async def in_pool(request: Request, task: RequestTask, work: Callable[[], R], si
 
 def _unpacked(packed: Body, limit: int) -> Body:
     body = bytearray()
-    try:
-        with gzip.open(io.BytesIO(packed)) as source:
-            while chunk := source.read(1 << 20):
-                checkpoint()
-                if len(body) + len(chunk) > limit:
-                    raise TooLarge(
-                        f"Unpacked, the body is over the limit of {limit:,} bytes (SHRINKD_MAX_BODY_BYTES)."
-                    )
-                need_memory(len(body) + len(chunk), "the unpacked body")
-                body += chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Refusal("The gzip data is damaged or cut short. Send the body again.") from None
+    for chunk in gunzipped(io.BytesIO(packed), "body", limit, "SHRINKD_MAX_BODY_BYTES"):
+        need_memory(len(body) + len(chunk), "the unpacked body")
+        body += chunk
     return body

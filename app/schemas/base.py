@@ -1,6 +1,5 @@
 """What all schemas share: strict types, and unknown fields refused with the nearest known name."""
 
-import difflib
 from collections.abc import Collection
 from functools import cache
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from solvers.types.errors import quoted
+from solvers.types.errors import nearest, quoted
 
 # Names from other tools, whose counterparts here are not spelled alike.
 _FOREIGN = {
@@ -40,9 +39,8 @@ def fault(message: str, *at: str | int) -> PydanticCustomError:
 
 def unknown(what: str, name: str, known: Collection[str]) -> str:
     spelling = name[:80].lower().replace(".", "_")
-    nearest = difflib.get_close_matches(_SYNONYMS.get(spelling, spelling), known, 1)
-    hint = f"Did you mean {quoted(nearest)}?" if nearest else f"Known here: {quoted(list(known), 30)}."
-    return f"Unknown {what} {quoted([name])}. {hint}"
+    hint = nearest(_SYNONYMS.get(spelling, spelling), known) or f" Known here: {quoted(list(known), 30)}."
+    return f"Unknown {what} {quoted([name])}.{hint}"
 
 
 class Schema(BaseModel):

@@ -1,4 +1,4 @@
-"""The shape of an error. `app.errors` writes it."""
+"""The shape of an error. `app.problems` writes it."""
 
 from pydantic import Field
 

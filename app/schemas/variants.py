@@ -32,10 +32,7 @@ def one_of(
         if by_count and type(value) in (int, float):
             value = {tag: getattr(by_count, tag), "count": value}
         name, options = _choose(value, registry, schemas, tag, noun, by_name)
-        try:
-            return registry[name](**options)
-        except Refusal as refusal:  # The options do not agree with one another.
-            raise fault(refusal.message, *refusal.at) from None
+        return _instance(registry[name], options)
 
     shapes = _union(schemas, by_name)
     return Annotated[Any, PlainValidator(build, json_schema_input_type=int | shapes if by_count else shapes)]
@@ -51,14 +48,15 @@ def candidates_of(registry: Mapping[str, type], tag: str, noun: str) -> Any:
         if prod(map(len, lists.values())) > MOST_CANDIDATES:
             raise fault(f"At most {MOST_CANDIDATES} combinations of options are tuned. Shorten the lists.")
         combinations = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
-        return [registry[name](**options | combination) for combination in combinations]
+        return [_instance(registry[name], options | combination) for combination in combinations]
 
     return Annotated[Any, PlainValidator(build, json_schema_input_type=_union(schemas, True))]
 
 
 def written(instance: Any, tag: str) -> dict[str, Any]:
     """What `one_of` reads this instance from."""
-    options = {field.name: getattr(instance, field.name) for field in _options(type(instance))}
+    cls: type = type(instance)
+    options = {field.name: getattr(instance, field.name) for field in _options(cls)}
     for name, value in options.items():
         if isinstance(value, tuple):
             options[name] = [written(each, tag) if hasattr(each, tag) else each for each in value]
@@ -84,7 +82,7 @@ def _nested(cls: type) -> type[Schema]:
 
 def misplaced(option: str, registry: Mapping[str, type], field: str, tag: str = "name") -> str | None:
     """Where an option goes, if it is one of this registry's."""
-    owners = [name for name, cls in registry.items() if option in {f.name for f in dataclasses.fields(cls)}]
+    owners = [name for name, cls in registry.items() if option in {f.name for f in _options(cls)}]
     if not owners:
         return None
     example = f'"{field}": {{"{tag}": "{owners[0]}", "{option}": ...}}'
@@ -116,6 +114,13 @@ def _choose(
     return name, options
 
 
+def _instance(cls: type, options: Mapping[str, Any]) -> Any:
+    try:
+        return cls(**options)
+    except Refusal as refusal:  # The options do not agree with one another.
+        raise fault(refusal.message, *refusal.at) from None
+
+
 def _union(schemas: Mapping[str, type[Schema]], by_name: bool) -> Any:
     complete = [
         name for name, s in schemas.items() if sum(f.is_required() for f in s.model_fields.values()) < 2
@@ -144,6 +149,7 @@ def _schema(cls: type, tag: str, noun: str, tunable: bool) -> type[Schema]:
     return create_model(title, __base__=Schema, __doc__=inspect.getdoc(cls), **fields)
 
 
+@cache
 def _options(cls: type) -> list[dataclasses.Field]:
     return [field for field in dataclasses.fields(cls) if field.metadata]
 
@@ -151,7 +157,7 @@ def _options(cls: type) -> list[dataclasses.Field]:
 @cache
 def _numeric(cls: type) -> list[str]:
     hints = get_type_hints(cls)
-    names = [field.name for field in dataclasses.fields(cls)]
+    names = [field.name for field in _options(cls)]
     return [name for name in names if {int, float} & set(_alternatives(hints[name]))]
 
 

@@ -10,7 +10,6 @@ from app.schemas.variants import written
 from app.services.documents import write_classes, write_document, write_family
 from app.services.inputs import Inputs
 from app.services.labels import by_label, each_by_label, keys_of
-from app.storage.models import Models
 from solvers.path.sample import RowCounts
 from solvers.path.validation import Curve
 from solvers.selection.cv import CrossValidation
@@ -23,7 +22,7 @@ from solvers.types.watch import need_memory
 Json = dict[str, Any]
 
 
-def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
+def fit_answer(fit: Fit, inputs: Inputs) -> Json:
     model, quality = fit.model, fit.quality
     document = write_document(model, inputs)
     names, keys = model.encoding.names, keys_of(document["classes"])
@@ -53,10 +52,10 @@ def fit_answer(fit: Fit, inputs: Inputs, save_in: Models | None) -> Json:
         "rows": rows_answer(fit.counts),
         "model": document,
     }
-    if save_in is not None:
-        answer["model_id"] = save_in.add(document)
+    if inputs.save_in is not None:
+        answer["model_id"] = inputs.save_in.add(document)
     if fit.refit is not None:
-        answer["refit"] = fit_answer(fit.refit, inputs, save_in)
+        answer["refit"] = fit_answer(fit.refit, inputs)
     return answer
 
 
@@ -86,8 +85,8 @@ def path_answer(trace: Trace, inputs: Inputs) -> Json:
     }
 
 
-def cv_answer(cv: CrossValidation, inputs: Inputs, save_in: Models | None) -> Json:
-    validation, curve, fit = cv.validation, cv.curve, fit_answer(cv.fit, inputs, save_in)
+def cv_answer(cv: CrossValidation, inputs: Inputs) -> Json:
+    validation, curve, fit = cv.validation, cv.curve, fit_answer(cv.fit, inputs)
     return {
         "warnings": cv.notices,
         "lambda_min": cv.lambda_min,
@@ -95,7 +94,7 @@ def cv_answer(cv: CrossValidation, inputs: Inputs, save_in: Models | None) -> Js
         "null_score": validation.null_score,
         "method": written(curve.method, "name"),
         "converged": not any(notice.code.endswith("not_converged") for notice in cv.notices),
-        **({"model_id": fit["model_id"]} if save_in else {}),
+        **({"model_id": fit["model_id"]} if inputs.save_in else {}),
         "fit": fit,
         "lambdas": curve.path.lambdas,
         "mean": curve.mean,

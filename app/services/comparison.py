@@ -24,10 +24,8 @@ def run_compare(request: CompareRequest, context: Context) -> Json:
         tolerance=request.tolerance,
         refit=request.refit,
     )
-    store, splits = context.models if request.save else None, result.splits
-    fits = {
-        entry.label: fit_answer(entry.tuned.fit, inputs, store) for entry in result.entries if entry.tuned
-    }
+    splits = result.splits
+    fits = {entry.label: fit_answer(entry.tuned.fit, inputs) for entry in result.entries if entry.tuned}
     linear = [entry.label for entry in result.entries if entry.tuned and entry.method.linear]
     columns = {label: fits[label]["coefficients"] for label in linear}
     # Those with a column for every level come first, and so set the order.

@@ -12,7 +12,7 @@ from python_multipart.multipart import Field, File, parse_options_header
 from app.storage.converter import Converter
 from app.storage.datasets import Datasets
 from app.tables.files.options import ReadOptions
-from app.tables.files.reader import unpacked
+from app.tables.files.packed import unpacked
 from solvers.types.errors import Refusal
 
 _ONE_FIELD = "Send the form with the one field `file`. Options go in the query string."

@@ -24,7 +24,7 @@ def run_fit(request: FitRequest, context: Context) -> Json:
         tolerance=request.tolerance,
         refit=request.refit,
     )
-    return fit_answer(result, inputs, context.models if request.save else None)
+    return fit_answer(result, inputs)
 
 
 def run_path(request: PathRequest, context: Context) -> Json:
@@ -52,5 +52,5 @@ def run_cv(request: CvRequest, context: Context) -> Json:
         tolerance=request.tolerance,
         refit=request.refit,
     )
-    answer = cv_answer(result, inputs, context.models if request.save else None)
+    answer = cv_answer(result, inputs)
     return {"metric": request.metric, "rule": request.rule, **answer}

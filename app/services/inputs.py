@@ -7,6 +7,7 @@ import numpy as np
 
 from app.schemas.requests import PathRequest, StudyRequest
 from app.services.context import Context
+from app.storage.models import Models
 from app.tables.inline import read_column, read_data
 from app.tables.periods import categories_of, with_periods
 from app.tables.source import Source
@@ -24,11 +25,12 @@ Given = str | Column | None  # a column's name, or the values themselves
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A study, and what its answer must know of how the caller wrote the data."""
+    """A study, what its answer must know of how the caller wrote the data, and where to save its models."""
 
     study: Study
     boolean_response: bool
     unnamed_width: int | None
+    save_in: Models | None
 
 
 def read_inputs(request: StudyRequest, context: Context) -> Inputs:
@@ -79,7 +81,7 @@ def read_inputs(request: StudyRequest, context: Context) -> Inputs:
         dates=[name for name, kind in source.kinds.items() if kind == "date"],
     )
     boolean = source.y_is_boolean if request.target is None else source.kinds.get(request.target) == "boolean"
-    return Inputs(study, boolean, source.unnamed_width)
+    return Inputs(study, boolean, source.unnamed_width, context.models if request.save else None)
 
 
 def grid_of(request: PathRequest) -> Grid:

@@ -20,7 +20,7 @@ def run_select(request: SelectRequest, context: Context) -> Json:
     result = select(
         inputs.study, search, metric=request.metric, rule=request.rule, tolerance=request.tolerance
     )
-    fit, names = fit_answer(result.fit, inputs, context.models if request.save else None), result.term_names
+    fit, names = fit_answer(result.fit, inputs), result.term_names
 
     def terms_of(model: Subset) -> list[str]:
         return [names[term] for term in sorted(model.terms)]

@@ -47,11 +47,10 @@ def run_diagnostics(request: FitRequest, context: Context) -> Json:
         answer |= vars(found.collinearity) | {"vif": vif}
     if found.shrinkage_factors is not None:
         answer["shrinkage_factors"] = found.shrinkage_factors
-    saved_in = context.models if request.save else None
     return answer | {
         "effective_df": found.effective_df,
         **found.conditions,
-        "fit": fit_answer(fit, inputs, saved_in),
+        "fit": fit_answer(fit, inputs),
     }
 
 
@@ -77,7 +76,7 @@ def run_posterior(request: PosteriorRequest, context: Context) -> Json:
         "converged": found.mode.converged and all(notice.code != "poor_mixing" for notice in found.notices),
         **_marginals(found, request.intercept),
         "densities": found.densities,
-        "fit": fit_answer(found.mode, inputs, context.models if request.save else None),
+        "fit": fit_answer(found.mode, inputs),
     }
 
 

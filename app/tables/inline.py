@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
-from app.tables.kinds import check_names, kind_of
+from app.tables.kinds import kind_of
 from app.tables.matrix import batches, incomplete, read_matrix, split_rows
+from app.tables.names import check_names
 from app.tables.source import Kind, Named, Source
 from app.tables.values import (
     NUMBER,

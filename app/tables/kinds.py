@@ -1,13 +1,10 @@
 """Telling identifiers, free text and row labels from columns that make sound features."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
-from app.tables.source import MAX_COLUMNS, Kind
-from solvers.types.errors import Refusal, TooLarge, quoted
+from app.tables.source import Kind
 from solvers.types.table import Column, Labels
 
 ROW_LABELS = "(row)"
@@ -71,17 +68,3 @@ def _kind_of_text(column: Labels) -> Kind | None:
     if distinct > 0.5 and sum(len(level.split()) for level in sample) >= 4 * len(sample):
         return "free_text"
     return "identifier" if distinct > 0.9 else None
-
-
-def check_names(names: Sequence[str], *at: str | int) -> None:
-    if not names:
-        raise Refusal("The table is empty: it has no columns.", *at)
-    check_width(len(names), *at)
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise Refusal(f"Duplicate column name {quoted(repeated)}. Give each column its own name.", *at)
-
-
-def check_width(n_columns: int, *at: str | int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise TooLarge(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.", *at)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from scipy.sparse import csr_array
 
-from app.tables.kinds import check_names, check_width
+from app.tables.names import check_names, check_width
 from app.tables.values import Json, about, check_keys, decode, members, packed, read_array
 from solvers.design.checks import row_of
 from solvers.types.arrays import Floats, Ints

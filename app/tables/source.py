@@ -11,8 +11,6 @@ Kind = Literal[
     "boolean", "date", "unclear_date", "date_code", "identifier", "free_text", "numbers_as_text", "row_labels"
 ]
 
-MAX_COLUMNS = 1_000_000
-
 # Why each kind makes a poor feature, and what to do about it besides listing `features`.
 _DOUBTS: dict[Kind, str] = {
     "date": "holds dates, which as a feature are a trend in days",

@@ -52,9 +52,7 @@ class Quick:
         self._waiting += 1
         try:
             async with self._turn:
-                await asyncio.sleep(
-                    0
-                )  # One for each round of the loop, so that a probe never waits for many.
+                await asyncio.sleep(0)  # One for each round of the loop, so a probe never waits for many.
                 trial = _Trial(self._pool.settings, self._pool.budget, _MOST_SECONDS, "")
                 return trial.run(work) if self._is_open() else None
         except _NotQuick:

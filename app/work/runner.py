@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from app.errors import Busy, Halt, is_disk_full, problem_of
+from app.errors import Busy, Halt, is_disk_full
 from app.logs import log, log_error, request_id
+from app.problems import problem_of
 from app.settings import Settings
 from app.storage.jobs import Claim, Job, Jobs
 from app.work.budget import Budget

@@ -8,29 +8,17 @@ from typing import Any
 
 from benchmarks import wire
 from benchmarks.cases import Row, Timing, Workload
+from benchmarks.loopback import dask_cluster
 from benchmarks.measure import Settings, duration
 from benchmarks.server import SHRINKD, Server, ServerError, encode, serve
 from benchmarks.workloads import synthetic
 
 
 def speed_up(workload: Workload, route: str, fields: dict[str, Any], settings: Settings) -> Row:
-    from distributed import LocalCluster  # Other suites run without the extra.
-
     problem, seconds = workload(), []
     with (
         tempfile.TemporaryDirectory() as store,
-        LocalCluster(  # Any other way to start it opens sockets beyond loopback.
-            n_workers=0,
-            threads_per_worker=1,
-            memory_limit=0,
-            env={"SHRINKD_STORE": store},
-            processes=True,
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-        ) as cluster,
+        dask_cluster(0, env={"SHRINKD_STORE": store}) as cluster,
         cluster.get_client() as client,
         serve(
             ["env", f"SHRINKD_STORE={store}", f"SHRINKD_SCHEDULER={cluster.scheduler_address}", *SHRINKD]

@@ -1,7 +1,6 @@
 """The features of a model, and the design that they make of a table."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,13 +8,12 @@ from scipy.sparse import csc_array, csr_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
 from solvers.design.matrix import Design
-from solvers.design.terms import Categorical, Coding, Columns, Encoder, Indicators, Interaction, Term
-from solvers.design.terms.base import Fills
-from solvers.design.terms.interactions import name_of, names_of
-from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.errors import Refusal, TooLarge, nearest, quoted
+from solvers.design.terms import Columns, Encoder, Indicators, Term
+from solvers.design.terms.base import Fills, name_of, names_of
+from solvers.types.arrays import Ints, Mask
+from solvers.types.errors import Refusal, TooLarge, nearest, quoted, repeated
 from solvers.types.lazy import lazy
-from solvers.types.table import Labels, Table, is_missing
+from solvers.types.table import Table
 from solvers.types.watch import checkpoint, need_columns, need_memory
 
 INTERCEPT = "(Intercept)"
@@ -57,7 +55,7 @@ class Encoding:
         """A name for each column of the design."""
         if not self.encoders:
             return self.bare
-        _need_names(int(self.starts[-1]))
+        need_names(int(self.starts[-1]))
         return [name for f in self.features for name in names_of(f)]
 
     @lazy
@@ -135,7 +133,7 @@ class Encoding:
 
     @lazy
     def _shared_names(self) -> set[str]:
-        return set(_repeated(self.term_names)) if self.encoders else set()
+        return set(repeated(self.term_names)) if self.encoders else set()
 
     @lazy
     def _spans(self) -> dict[str, slice]:
@@ -143,88 +141,10 @@ class Encoding:
         return spans | {encoder.name: self.span(at) for at, encoder in self.encoders.items()}
 
 
-def learn_encoding(
-    table: Table,
-    features: Sequence[str | Term],
-    weights: Floats,
-    *,
-    intercept: bool,
-    unpenalized: Collection[str] | None,
-) -> Encoding:
-    """Learn from the rows of positive weight. `unpenalized` names features, or is None for all."""
-    fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights, features)
-    columns, terms = Columns(table, fills), as_terms(table, features)
-    learned: list[str | Encoder] = list(terms)  # type: ignore[arg-type]
-    needs_constant, width = not intercept, 0
-    for at, term in enumerate(terms):
-        if isinstance(term, str):
-            continue
-        coding = Coding(unpenalized is not None and term.name not in unpenalized, needs_constant)
-        with np.errstate(all="ignore"):
-            learned[at] = encoder = term.learn(columns, weights, coding)
-        _need_names(width := width + encoder.width)
-        needs_constant &= not term.has_levels
-    encoding = Encoding(learned, fills)
-    names = [*encoding.names, INTERCEPT]
-    if len(set(names)) < len(names):
-        twice = _repeated(names)
-        message = (
-            f"Two coefficients would be named {quoted(twice)}. List each feature once, or rename a column."
-        )
-        raise Refusal(message, "features")
-    return encoding
-
-
-def _need_names(count: int) -> None:
+def need_names(count: int) -> None:
     checkpoint()
     need_columns(count)
     need_memory(300 * count, "the coefficients' names")
-
-
-def as_terms(table: Table, features: Sequence[str | Term]) -> list[str | Term]:
-    """The features spelled out: a text column is a category, and an interaction knows its neighbours."""
-
-    def spelled(feature: str | Term) -> str | Term:
-        return Categorical(feature) if isinstance(feature, str) and feature in table.labels else feature
-
-    terms = list(map(spelled, features)) if table.labels else list(features)
-    if Interaction not in set(map(type, terms)):
-        return terms
-    named: dict[str, list[str | Term]] = {}
-    for term in terms:
-        if not isinstance(term, Interaction):
-            named.setdefault(name_of(term), []).append(term)
-    named = {name: [spelled(name)] for name in table.labels} | named
-    terms = [term.resolved(named) if isinstance(term, Interaction) else term for term in terms]
-    present = {frozenset(term.interaction if isinstance(term, Interaction) else [term]) for term in terms}
-    return [term.among(present) if isinstance(term, Interaction) else term for term in terms]
-
-
-def learn_fills(
-    table: Table, names: Collection[str], weights: Floats, features: Sequence[str | Term]
-) -> dict[str, float | str]:
-    """The heaviest level of each column that is read as a category; of others, the weighted mean."""
-    fills: dict[str, float | str] = {}
-    categories = _categories(features) if names else set()
-    for name in sorted(names):
-        column = table[name]
-        known = ~is_missing(column) & (weights > 0)
-        if not known.any():
-            raise Refusal(f"Column '{name}' has no value to impute from. Leave it out of features.", "data")
-        if isinstance(column, Labels):
-            fills[name] = column.levels[int(np.bincount(column.codes[known], weights[known]).argmax())]
-        elif name in categories:
-            values, codes = np.unique(column[known], return_inverse=True)
-            fills[name] = float(values[np.bincount(codes, weights[known]).argmax()])
-        else:
-            anchor = column[known.argmax()]  # so that a constant column stays exactly constant
-            fills[name] = float(anchor + np.average(column[known] - anchor, weights=weights[known]))
-    return fills
-
-
-def _categories(features: Iterable[str | Term]) -> set[str]:
-    nested = [_categories(term.interaction) for term in features if isinstance(term, Interaction)]
-    return {term.column for term in features if isinstance(term, Categorical)}.union(*nested)
 
 
 def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
@@ -232,10 +152,6 @@ def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
     if set(map(type, features)) <= {str}:
         return list(features)  # type: ignore[arg-type]
     return list(dict.fromkeys(name for f in features for name in ((f,) if isinstance(f, str) else f.sources)))
-
-
-def _repeated(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def _must_be_copied(table: Table) -> Mask:

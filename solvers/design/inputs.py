@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.design.terms.base import Columns, Encoder, Indicators
+from solvers.design.terms.base import Columns, Encoder, Indicators, names_of
 from solvers.design.terms.categories import Levels
-from solvers.design.terms.interactions import names_of
 from solvers.kernels.branches import descend
 from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints

@@ -8,7 +8,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from solvers.design.regions import Among, Between, Regions
 from solvers.design.terms import Encoder, Intervals, Levels, Product
-from solvers.design.terms.interactions import names_of
+from solvers.design.terms.base import names_of
 from solvers.design.terms.polynomials import Orthogonal, Powers
 from solvers.design.terms.splines import BSplines
 from solvers.export.dialects import Dialect, as_number, cases, chained, number

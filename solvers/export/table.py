@@ -11,7 +11,7 @@ import numpy as np
 from solvers.design.encoding import INTERCEPT
 from solvers.design.regions import Between, Regions
 from solvers.design.terms import Encoder, Intervals, Levels
-from solvers.design.terms.interactions import name_of, names_of
+from solvers.design.terms.base import name_of, names_of
 from solvers.design.terms.polynomials import Powers
 from solvers.model import Model
 from solvers.types.table import label_of
@@ -47,10 +47,10 @@ def _meanings(feature: str | Encoder, dates: Collection[str]) -> Iterator[tuple[
     names = names_of(feature)
     meanings = [""] * len(names)
     if isinstance(feature, Levels):
-        names = [f"{feature.column}[{level}]" for level in feature.levels]
+        names = feature.level_names
         meanings = ["reference" * (level == feature.reference) for level in feature.levels]
     elif isinstance(feature, Intervals):
-        names, ends = feature.numbered(len(feature.cuts) + 1), [-np.inf, *feature.cuts, np.inf]
+        names, ends = feature.level_names, [-np.inf, *feature.cuts, np.inf]
         meanings = [Between(*pair).text(feature.column, dates) for pair in pairwise(ends)]
     elif isinstance(feature, Powers):
         x = f"({feature.column} + {label_of(feature.shift)})" if feature.shift else feature.column

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.encoding import Encoding, learn_encoding
+from solvers.design.encoding import Encoding
 from solvers.design.inputs import Inputs, SortedInputs
+from solvers.design.learning import learn_encoding
 from solvers.design.matrix import Design
 from solvers.design.moments import typical_values
 from solvers.design.terms import Columns, Term

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.design.encoding import Encoding, learn_fills
+from solvers.design.encoding import Encoding
+from solvers.design.learning import learn_fills
 from solvers.engines.plain import solve_plain
 from solvers.methods import Ols
 from solvers.model import Model

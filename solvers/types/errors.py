@@ -1,5 +1,6 @@
 """What is said when a request cannot be answered, or its answer needs care."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -42,3 +43,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name closest to a misspelt one, or nothing."""
     close = get_close_matches(name[:80], known, 1)
     return f" Did you mean {quoted(close)}?" if close else ""
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]

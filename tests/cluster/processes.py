@@ -12,7 +12,6 @@ from pathlib import Path
 
 import httpx
 import s3fs
-from distributed import LocalCluster
 
 ROOT = Path(__file__).parents[2]
 BUCKET, KEY, SECRET, API_KEY = "shrinkd", "test-key", "test-secret", "test-api-key"
@@ -88,21 +87,6 @@ def seaweedfs(folder, monkeypatch):
 
         until(takes_a_file)
         yield process
-
-
-def dask_cluster(workers):
-    """Any other way to start it opens sockets beyond loopback."""
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=0,
-        processes=True,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    )
 
 
 @dataclass

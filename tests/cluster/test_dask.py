@@ -12,9 +12,10 @@ from app.cluster.parcel import pack, unpack
 from app.routes.computing import OPERATIONS
 from app.routes.examples import examples_of
 from app.storage.store import Store
+from benchmarks.loopback import dask_cluster
 from solvers.methods import METHODS
 from tests.cases.test_cases import assert_holds
-from tests.cluster.processes import dask_cluster, replica, until
+from tests.cluster.processes import replica, until
 
 NUMBER = {"target": "y"}
 CLASS = {"target": "won", "family": "binomial"}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from solvers.design.encoding import learn_encoding
+from solvers.design.learning import learn_encoding
 from solvers.design.terms import Coding, Columns, Interaction, Steps
 from solvers.design.terms.polynomials import POWERS, Polynomial
 from solvers.design.terms.splines import NaturalSpline, Spline

@@ -9,7 +9,7 @@ import polars as pl
 
 from app.tables.files.cells import TextColumn, check_options, compact, groups, loses_digits
 from app.tables.files.options import ReadOptions
-from app.tables.kinds import check_names
+from app.tables.names import check_names
 from app.tables.source import Kind, Named
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, TooLarge, quoted

@@ -1,17 +1,15 @@
 """Any uploaded file as columns. Its first bytes tell its format, whatever it is called."""
 
-import gzip
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from app.tables.files import columnar, delimited, workbook
 from app.tables.files.options import ReadOptions
+from app.tables.files.packed import unpacked
 from app.tables.files.spool import read_rows
 from app.tables.source import Named
-from solvers.types.errors import Refusal, TooLarge
-from solvers.types.watch import checkpoint
+from solvers.types.errors import Refusal
 
 _FORMATS = "Send one table as CSV, TSV, xlsx, Parquet or Arrow."
 
@@ -19,7 +17,8 @@ _FORMATS = "Send one table as CSV, TSV, xlsx, Parquet or Arrow."
 def read_file(file: Path, options: ReadOptions, max_bytes: int) -> Iterator[Named]:
     """Columns in order. Memory holds only a few at a time; the rest wait in the file's scratch folder."""
     file = unpacked(file, max_bytes)
-    head = _head(file)
+    with file.open("rb") as opened:
+        head = opened.read(8)
     if form := columnar.format_of(head):
         return columnar.read_columns(file, form, options, max_bytes)
     if head.startswith(b"PK\x03\x04"):
@@ -30,27 +29,3 @@ def read_file(file: Path, options: ReadOptions, max_bytes: int) -> Iterator[Name
     if head.startswith((b'{"', b"[{", b"{\n", b"[\n")):
         raise Refusal(f"The file is JSON, which goes in a request's `data` field. {_FORMATS}")
     return read_rows(partial(delimited.read_chunks, file, options), options, file.parent)
-
-
-def _head(file: Path) -> bytes:
-    with file.open("rb") as opened:
-        return opened.read(8)
-
-
-def unpacked(file: Path, max_bytes: int) -> Path:
-    """The file itself, or its content beside it if it is gzipped."""
-    if not _head(file).startswith(b"\x1f\x8b"):
-        return file
-    content = file.with_name(f"{file.name}-unpacked")
-    try:
-        with gzip.open(file) as source, content.open("wb") as target:
-            while chunk := source.read(1 << 20):
-                checkpoint()
-                if target.tell() + len(chunk) > max_bytes:
-                    raise TooLarge(
-                        f"Unpacked, the file is over {max_bytes:,} bytes (SHRINKD_MAX_UPLOAD_BYTES)."
-                    )
-                target.write(chunk)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Refusal("The gzip data is damaged or cut short. Send the file again.") from None
-    return content

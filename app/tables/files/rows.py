@@ -8,7 +8,8 @@ import polars as pl
 
 from app.tables.files.numbers import is_number
 from app.tables.files.options import Decimal, ReadOptions
-from app.tables.kinds import ROW_LABELS, check_names, check_width
+from app.tables.kinds import ROW_LABELS
+from app.tables.names import check_names, check_width
 from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal, quoted
 

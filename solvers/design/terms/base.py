@@ -193,6 +193,14 @@ class Term(Feature):
         return []
 
 
+def name_of(feature: str | Feature) -> str:
+    return feature if isinstance(feature, str) else feature.name
+
+
+def names_of(feature: str | Encoder) -> list[str]:
+    return [feature] if isinstance(feature, str) else feature.names
+
+
 def training_values(columns: Columns, name: str, weights: Floats) -> Floats:
     x = columns.numeric(name)
     return x if weights.all() else x[weights > 0]

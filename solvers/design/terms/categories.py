@@ -140,7 +140,7 @@ class Intervals(Category, Basis):
 
     @property
     def level_names(self) -> list[str]:
-        return [f"{self.column}[{k + 1}]" for k in range(len(self.cuts) + 1)]
+        return self.numbered(len(self.cuts) + 1)
 
     def encode(self, columns: Columns) -> Indicators:
         return Indicators(

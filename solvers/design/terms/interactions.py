@@ -7,7 +7,17 @@ from math import prod
 
 import numpy as np
 
-from solvers.design.terms.base import Coding, Columns, Compound, Encoder, Feature, Indicators, Term
+from solvers.design.terms.base import (
+    Coding,
+    Columns,
+    Compound,
+    Encoder,
+    Feature,
+    Indicators,
+    Term,
+    name_of,
+    names_of,
+)
 from solvers.design.terms.categories import Categorical, Category, Intervals, Levels, Steps
 from solvers.design.terms.polynomials import FractionalPolynomial, Orthogonal, Polynomial, Powers
 from solvers.design.terms.splines import BSplines, NaturalSpline, NaturalSplines, Spline
@@ -186,14 +196,6 @@ class Interaction(Term):
             if isinstance(term, Term) and isinstance(encoder, Encoder)
             for notice in term.notices(encoder)
         ]
-
-
-def name_of(feature: str | Feature) -> str:
-    return feature if isinstance(feature, str) else feature.name
-
-
-def names_of(feature: str | Encoder) -> list[str]:
-    return [feature] if isinstance(feature, str) else feature.names
 
 
 def _keys(categories: Sequence[Category], codes: Sequence[Ints]) -> Ints:
