@@ -49,7 +49,7 @@ def main() -> int:
     for name in arguments.suites or names:
         suite = importlib.import_module(f"benchmarks.suites.{name}")
         if cases := [case for case in suite.CASES if arguments.pattern.search(case.name)]:
-            chosen[name] = suite.__doc__, cases
+            chosen[name] = suite, cases
     if not chosen:
         parser.error("no case matches: see --list")
     if arguments.list:
@@ -59,7 +59,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and workers are stopped
     print(LEGEND)
     failed = False
-    for name, (description, cases) in chosen.items():
+    for name, (suite, cases) in chosen.items():
         rows: list[Row] = []
         for case in cases:
             log(case.name)
@@ -69,7 +69,8 @@ def main() -> int:
                 log(f"  {error}")
                 rows.append({"case": case.name, "shrinkd": "failed"})
                 failed = True
-        print(f"\n## {name.replace('_', ' ').capitalize()}\n\n{description}\n\n{markdown(rows)}", flush=True)
+        table = markdown(getattr(suite, "report", list)(rows))
+        print(f"\n## {name.replace('_', ' ').capitalize()}\n\n{suite.__doc__}\n\n{table}", flush=True)
     return int(failed)
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -47,13 +47,17 @@ class Server:
             raise ServerError(f"{route} answered {answer.status_code}: {answer.text[:500]}")
         return seconds, orjson.loads(answer.content)
 
+    def processor_seconds(self) -> float:
+        """Those of all its threads so far, from the clock that Linux keeps for each process."""
+        return time.clock_gettime(~self.memory.pid << 3 | 2)
+
     def upload(self, parquet: bytes) -> dict[str, str]:
         """Store a table, and give the `data` field that names it."""
         return {"dataset": self.post("/v1/datasets", parquet, PARQUET)[1]["id"]}
 
 
 @contextmanager
-def serve(command: Iterable[str] = SHRINKD) -> Iterator[Server]:
+def serve(command: Iterable[str] = SHRINKD, settings: Mapping[str, str] = {}) -> Iterator[Server]:
     """Start `command --port N` with an empty store, and wait until it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -62,7 +66,7 @@ def serve(command: Iterable[str] = SHRINKD) -> Iterator[Server]:
         tempfile.TemporaryFile("w+") as output,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=1800, trust_env=False) as client,
     ):
-        start, environment = time.perf_counter(), os.environ | {"SHRINKD_STORE": store}
+        start, environment = time.perf_counter(), {**os.environ, **settings, "SHRINKD_STORE": store}
         process = subprocess.Popen(
             [*command, "--port", str(port)], cwd=ROOT, env=environment, stdout=output, stderr=output
         )

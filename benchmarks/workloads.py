@@ -33,6 +33,10 @@ def draw_response(rng: np.random.Generator, effect: np.ndarray, family: str) -> 
             return rng.poisson(np.exp(0.5 * eta - 0.5))
         case "gamma":
             return rng.gamma(2, np.exp(0.5 * eta) / 2)
+        case "inverse_gaussian":
+            return rng.wald(np.exp(0.3 * eta), 4)
+        case "negative_binomial":
+            return rng.negative_binomial(2, 2 / (2 + np.exp(0.5 * eta)))
         case "tweedie":  # a Poisson number of exponential claims has power 1.5
             root = np.exp(0.25 * eta)
             return rng.gamma(rng.poisson(0.5 * root), 2 * root)
@@ -72,18 +76,35 @@ def synthetic(
     return prepared(X, y, family, weights=rng.gamma(2, size=n) if weighted else None, **fields)
 
 
+def untuned(n: int, p: int, levels: Sequence[int], family: str) -> Problem:
+    """Columns that share five factors, on mixed scales, with every fourth skewed and positive; and categories
+    with common and thin levels. It has no grid or folds."""
+    rng = np.random.default_rng([n, p, *family.encode()])
+    X = rng.standard_normal((n, p)) + rng.standard_normal((n, 5)) @ rng.normal(0, 0.4, (5, p))
+    effect = sparse_effect(rng, X, min(p // 2, 10))
+    X[:, ::4] = np.exp(X[:, ::4] / 3)
+    X *= 10 ** rng.uniform(-1, 2, p)
+    codes = [_categories(rng, effect, count) for count in levels]
+    y = draw_response(rng, effect, family).astype(float)
+    return Problem(X, y, {"name": family}, codes=np.array(codes).T if codes else None)
+
+
+def _categories(rng: np.random.Generator, effect: np.ndarray, count: int) -> np.ndarray:
+    """Codes of common and thin levels, three in ten of which add to `effect`."""
+    frequencies = 1 / np.arange(5, 5 + count)
+    drawn = rng.choice(count, len(effect), p=frequencies / frequencies.sum())
+    effect += (rng.standard_normal(count) * (rng.random(count) < 0.3))[drawn, None]
+    return np.unique(drawn, return_inverse=True)[1]
+
+
 def policies(
     n: int = 1_000_000, levels: Sequence[int] = (3, 5, 7, 10, 25, 50, 100, 200, 600, 1000)
 ) -> Problem:
     """Claim counts with an exposure, 10 numeric columns, and categories with common and thin levels."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((10, n)).T
-    effect, columns = sparse_effect(rng, X, 5), []
-    for count in levels:
-        frequencies = 1 / np.arange(5, 5 + count)
-        drawn = rng.choice(count, n, p=frequencies / frequencies.sum())
-        columns.append(np.unique(drawn, return_inverse=True)[1])
-        effect += (rng.standard_normal(count) * (rng.random(count) < 0.3))[drawn, None]
+    effect = sparse_effect(rng, X, 5)
+    columns = [_categories(rng, effect, count) for count in levels]
     exposure = rng.uniform(0.1, 1, n)
     y = rng.binomial(draw_response(rng, effect, "poisson"), exposure)
     return prepared(X, y, "poisson", codes=np.array(columns).T, offset=np.log(exposure))
