@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from solvers.design.terms import Interaction, Term
 from solvers.design.terms.polynomials import POWERS, FractionalPolynomial
 from solvers.engines.loss import Loss
+from solvers.engines.neighbours import neighbouring_deviances
 from solvers.engines.plain import solve_plain
 from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal, quoted
@@ -20,6 +21,7 @@ Chosen = Mapping[FractionalPolynomial, FractionalPolynomial]
 
 MOST_CYCLES = 5
 MOST_ADJUSTED_FOR = 500
+CLOSE = 1e-7  # of the null deviance
 
 
 def with_searched_powers(features: Features, loss_of: Callable[[Features], Loss]) -> Features:
@@ -49,12 +51,21 @@ def _best_powers(
     loss = loss_of([*others, _with_powers(term, every)])
     first = loss.design.p - len(every)
     adjusted, open_ = _independent(loss, first), np.full(loss.size, np.inf)
+    owns = {
+        powers: first + np.array([every.index(p) + powers[:k].count(p) for k, p in enumerate(powers)])
+        for powers in combinations_with_replacement(POWERS, degree)
+    }
+    owns = {powers: own for powers, own in owns.items() if loss.spread[own].all()}
     deviances: dict[tuple[float, ...], float] = {}
-    for powers in combinations_with_replacement(POWERS, degree):
-        own = first + np.array([every.index(p) + powers[:k].count(p) for k, p in enumerate(powers)])
-        with suppress(Refusal):
-            if loss.spread[own].all():
-                point = solve_plain(loss, np.append(adjusted, own), -open_, open_, 1e-6)[0]
+    with suppress(Refusal):  # If the other features have no fit, they have none beside any powers.
+        base = solve_plain(loss, adjusted, -open_, open_, 1e-6)[0]
+        rough = np.nan_to_num(neighbouring_deviances(loss, base, list(owns.values())))
+        # A fit of their own checks those that may be the best, or were too hard to fit together.
+        for guess, powers in sorted(zip(rough.tolist(), owns, strict=True)):
+            if guess > min(deviances.values(), default=np.inf) + CLOSE * loss.null.deviance[0]:
+                break
+            with suppress(Refusal):
+                point = solve_plain(loss, np.append(adjusted, owns[powers]), -open_, open_, 1e-6, base)[0]
                 deviances[powers] = point.deviance[0]
     if not deviances:
         raise Refusal(
@@ -62,7 +73,7 @@ def _best_powers(
             "they cannot be compared. Give `powers`, or a lower `degree`.",
             "features",
         )
-    return min(deviances, key=deviances.__getitem__)
+    return min(sorted(deviances), key=deviances.__getitem__)
 
 
 def _independent(loss: Loss, count: int) -> Ints:

@@ -3,12 +3,14 @@
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
+from solvers.engines.neighbours import neighbouring_deviances
 from solvers.engines.separation import refuse_separation
 from solvers.kernels.parallel import parallel_map
 from solvers.path.problem import Problem
@@ -154,19 +156,26 @@ class LikelihoodFits(Fits):
         super().__init__(problem, deadline)
         self._points = {Terms(): problem.loss.null}
         self._latest = problem.loss.null
+        self._subsets: dict[Terms, Subset] = {}
 
     def subset(self, terms: Terms) -> Subset:
-        point, count = self.point(terms), self.problem.predictors
-        deviance = max(float(point.deviance[0] * self.problem.total_weight), self.floor)
-        return Subset(terms, deviance, len(point.support) // count * max(count - 1, 1))
+        if terms not in self._subsets:
+            point = self.point(terms)
+            self._keep(terms, point.deviance[0], len(point.support) // self.problem.predictors)
+        return self._subsets[terms]
 
     def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints]:
-        start, others = self.point(terms), [terms ^ {change} for change in changes.tolist()]
-        new = {other: self.independent(other) for other in others if other not in self._points}
-        work = 10.0 * self.problem.n * len(start.support)
-        points = parallel_map(lambda columns: self._solve(columns, start), list(new.values()), work)
-        self._points.update(zip(new, points, strict=True))
-        subsets = [self.subset(other) for other in others]
+        others = {term: terms ^ {term} for term in changes.tolist()}
+        if new := [term for term, other in others.items() if other not in self._subsets]:
+            self._fit_together(terms, new)
+            start, alone = (
+                self.point(terms),
+                [other for other in others.values() if other not in self._subsets],
+            )
+            work = 10.0 * self.problem.n * len(start.support)
+            points = parallel_map(partial(self._solve, near=start), list(map(self.independent, alone)), work)
+            self._points.update(zip(alone, points, strict=True))
+        subsets = [self.subset(other) for other in others.values()]
         return np.array([s.deviance for s in subsets]), np.array([s.df for s in subsets], np.int64)
 
     def point(self, terms: Terms) -> Path:
@@ -196,6 +205,24 @@ class LikelihoodFits(Fits):
         point, loss = self.point(terms), self.problem.loss
         reach = np.where(np.isin(np.arange(loss.size), point.support), np.inf, 0.0)
         refuse_separation(loss, ElasticNetPenalty.none(-reach, reach), point)
+
+    def _keep(self, terms: Terms, deviance: float, rank: int) -> None:
+        total = max(float(deviance * self.problem.total_weight), self.floor)
+        self._subsets[terms] = Subset(terms, total, rank * max(self.problem.predictors - 1, 1))
+
+    def _fit_together(self, terms: Terms, changes: list[int]) -> None:
+        """Find the deviances of those neighbours whose rank is plain to see, and that settle quickly."""
+        self.check_time()
+        start, rank = self.point(terms), len(self.columns(terms))
+        if len(start.support) < rank * self.problem.predictors:
+            return
+        changes = [term for term in changes if self.spans[term]]
+        found = neighbouring_deviances(self.problem.loss, start, [np.array(self.spans[t]) for t in changes])
+        for term, deviance in zip(changes, found.tolist(), strict=True):
+            if deviance >= 0:
+                self._keep(
+                    terms ^ {term}, deviance, rank + len(self.spans[term]) * (-1 if term in terms else 1)
+                )
 
     def _solve(self, columns: Ints, near: Path) -> Path:
         """Under separation there is no fit, but this still approaches the deviance's lower limit."""

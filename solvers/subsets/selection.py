@@ -144,8 +144,8 @@ def _require_feasible(problem: Problem, search: Search, rules: Rules, runs: int)
     free = len(problem.layout.encoding.features) - len(rules.forced)
     if search.kind == "best_subset":
         require_feasible(free, min(rules.most - len(rules.forced), n // 2), least_squares, p + 1 >= n)
-    # A GLM that starts from all terms takes a Gram matrix for each of them, just for its first step.
-    grams = runs * free if search.kind in ("backward", "stepwise") and not least_squares else 1
+    # A GLM that starts from all terms does the work of many Gram matrices, just for its first step.
+    grams = runs * min(free, 20) if search.kind in ("backward", "stepwise") and not least_squares else 1
     entries = problem.layout.design.entries_per_row
     work = grams * n * entries * min(n, entries) / 2
     if min(n, p) * p > MOST_CELLS or work > MOST_MULTIPLICATIONS * search.time_limit:
