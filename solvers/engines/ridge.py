@@ -193,20 +193,3 @@ class RidgeSystem:
             return path
         rest = solve_path(loss, penalty, lambdas[sound:], tolerance, path[sound : sound + 1])
         return join([path[:sound], rest])
-
-    def leave_one_out(self, lambdas: Floats, stretch: Floats) -> Floats | None:
-        """Each row's least-squares residual in the fit without it, where that fit's lambda is `stretch`
-        times as large; None if some row alone determines a coefficient."""
-        loss = self.rotation.loss if self.rotation else self.loss
-        assert isinstance(loss, LeastSquares)
-        spectrum, out = self.spectrum, np.empty((len(lambdas), loss.n))
-        pulls = spectrum.basis @ loss.null_pull
-        for chunk in chunks(slice(0, loss.n), max(64, 50_000 // (len(pulls) + 1))):
-            scores = loss.design.times(spectrum.basis, chunk)
-            for k, lambda_ in enumerate(lambdas):
-                shrunk = scores * spectrum.inverse(lambda_ * stretch[chunk]).T
-                left = 1 - loss.weights[chunk] * (loss.intercept + np.einsum("ji,ji->i", shrunk, scores))
-                if left.min() < 1e-7:
-                    return None
-                out[k, chunk] = (loss.y[chunk] - loss.y_centre - pulls @ shrunk) / left
-        return out

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from solvers.engines.continuation import solve_path
-from solvers.engines.least_squares import LeastSquares
+from solvers.path.leave_one_out import ridge_residuals
 from solvers.path.method import PenaltyMethod
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
@@ -64,22 +62,7 @@ class Net(PenaltyMethod):
         return min(lambdas, 10) if not self.rho and problem.by_moments else lambdas
 
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
-        """Exact for ridge on unscaled columns. Scales are learned in each fold, which no formula follows."""
-        study, ridge, loss = problem.sample.study, problem.ridge, problem.loss
-        if self.rho or study.standardize or not (ridge.decomposable and ridge.unbounded):
-            return None
-        assert isinstance(loss, LeastSquares)
-        # Without a row, the same lambda weighs differently against the rows that are left.
-        weights, stretch = (
-            problem.weights,
-            np.ones(problem.n) if study.convention == "rss" else 1 - problem.weights,
-        )
-        if study.convention == "glmnet":
-            lost = weights * (loss.y - loss.y_centre) ** 2 / (1 - weights * study.intercept)
-            if not (lost < 0.999 * loss.y_spread**2).all():
-                return None
-            stretch = stretch * loss.y_spread / np.sqrt((loss.y_spread**2 - lost) / (1 - weights))
-        return ridge.leave_one_out(lambdas, stretch)
+        return None if self.rho else ridge_residuals(problem, lambdas)
 
     def penalty_text(self, convention: Convention, least_squares: bool) -> str:
         square = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.engines.continuation import solve_path
 from solvers.engines.separation import refuse_separation
+from solvers.path.leave_one_out import ridge_residuals
 from solvers.path.method import Method
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
@@ -36,9 +37,4 @@ class Ols(Method):
         return ""
 
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
-        ridge = problem.ridge
-        return (
-            ridge.leave_one_out(lambdas, np.ones(problem.n))
-            if ridge.decomposable and ridge.unbounded
-            else None
-        )
+        return ridge_residuals(problem, lambdas)

@@ -108,7 +108,7 @@ class Method(ABC):
         return lambdas
 
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
-        """Each row's least-squares residual in the fit without it, if there is an exact shortcut."""
+        """Each row's least-squares residual in the fit without it, by a shortcut; NaN where that fails."""
         return None
 
 

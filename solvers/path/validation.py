@@ -12,7 +12,7 @@ from solvers.path.method import Grid, Method
 from solvers.path.metrics import Scoring, require_metric, row_errors
 from solvers.path.splits import Splits
 from solvers.path.visits import WHOLE, Findings, Visit, solve_fold
-from solvers.types.arrays import Floats, Mask
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path, join
 from solvers.types.watch import need_memory, need_solutions
@@ -133,34 +133,39 @@ class _Run:
 
     def advance(self, pending: list[_Progress]) -> None:
         """Solve and score each candidate's next lambdas."""
-        everyone, slow = dict(enumerate(pending)), {}
+        everyone = dict(enumerate(pending))
         cells = self.count * sum(len(progress.ahead) for progress in pending)
         # The scores with the copies that summarizing them makes.
         need_memory(8 * cells + 40 * self.count * len(pending[0].ahead), "the held-out scores")
+        slow: dict[int, dict[int, _Progress]] = {}  # for each fold, the candidates that must be fitted on it
+        unsolved = {position: self._unsolved_folds(progress) for position, progress in everyone.items()}
+        efforts = [each.method.effort(self.splits.whole, len(each.ahead)) for each in pending]
+        need_solutions(sum(effort * len(unsolved[position]) for position, effort in enumerate(efforts)))
         for position, progress in everyone.items():
-            scores = self._shortcut(progress)
-            progress.scores.append(
-                np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
-            )
-            if scores is None:
-                slow[position] = progress
-        need_solutions(
-            self.count * sum(each.method.effort(self.splits.whole, len(each.ahead)) for each in slow.values())
-        )
-        folds = [fold for fold in range(self.count) if slow and fold not in self.failures]
-        visits = [self._visit(WHOLE, everyone), *(self._visit(fold, slow) for fold in folds)]
+            for fold in unsolved[position].tolist():
+                slow.setdefault(fold, {})[position] = progress
+        folds = sorted(slow.keys() - self.failures.keys())
+        visits = [self._visit(WHOLE, everyone), *(self._visit(fold, slow[fold]) for fold in folds)]
         candidates = [(progress.method, progress.ahead) for progress in pending]
         solve = partial(solve_fold, self.splits, candidates, self.metric, self.tolerance)
         whole, *others = spread(solve, visits, self.splits.work(len(pending[0].ahead)))
         self.splits.whole.learned.update(whole.learned)
         self._record(WHOLE, everyone, whole)
         for fold, found in zip(folds, others, strict=True):
-            self._record(fold, slow, found)
+            self._record(fold, slow[fold], found)
         if self.count - len(self.failures) < 2:
             first = min(self.failures)
             raise Refusal(
                 f"Fewer than two folds could be scored. In fold {first}: {self.failures[first]}", "folds"
             )
+
+    def _unsolved_folds(self, progress: _Progress) -> Ints:
+        """Add the candidate's next table of scores, and name the folds that no shortcut has filled in."""
+        scores = self._shortcut(progress)
+        progress.scores.append(
+            np.full((self.count, len(progress.ahead)), np.nan) if scores is None else scores
+        )
+        return np.flatnonzero(np.isnan(progress.scores[-1]).any(axis=1))
 
     def _visit(self, fold: int, pending: dict[int, _Progress]) -> Visit:
         starts = {position: progress.last.get(fold) for position, progress in pending.items()}

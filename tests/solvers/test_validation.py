@@ -108,6 +108,25 @@ def test_leave_one_out_ridge(post, convention, p, options):
     assert answer["null_score"] == pytest.approx(null[0])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"standardize": "columns"},
+        {"intercept": False, "convention": "rss"},
+        {"penalty_factors": {"x1": 0}, "convention": "mean"},
+    ],
+)
+def test_leave_one_out_ridge_follows_the_scales_of_each_fold(post, options):
+    frame = table(n=40, p=3).drop(columns="fold").assign(total=lambda rows: rows.x0 + rows.x2)
+    frame.loc[7, "x1"], frame.loc[9, "zone"] = 25.0, "alone"
+    body = {"target": "y", "weights": "w", "method": "ridge", **options}
+    folds = {"kind": "leave_one_out"}
+    answer = post("/v1/cv", {**body, "data": inline(frame), "lambdas": LAMBDAS, "folds": folds})
+    mean, se = by_hand(post, frame, body, [(frame.index != row, frame.index == row) for row in range(40)])
+    assert [*answer["mean"], *answer["se"]] == pytest.approx([*mean, *se], rel=1e-6)
+
+
 def test_forward_folds_train_on_the_past_only(post):
     frame = table().assign(day=np.random.default_rng(0).permutation(60) // 3)
     body = {"target": "y", "features": ["x0", "x1"], "weights": "w"}
