@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from solvers.design.factored import FactoredGram
+from solvers.design.matrix import Design
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
 from solvers.families import Gaussian, Poisson
@@ -38,6 +39,7 @@ def warm_up() -> None:
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
     solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
     solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]), np.zeros((1, 3)))
+    Design.of(np.eye(2)).rough_dots(np.eye(2))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search(time_limit=3600))  # Compiling counts.
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)
     names = list(map(str, range(201)))  # Groups are swept only in a wide table.

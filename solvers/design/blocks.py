@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from solvers.design.rounded import Sketch
 from solvers.kernels import dense, sparse
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.lazy import lazy
 
 # A mapped table larger than this is streamed: its pages are given back as the rows go by.
@@ -24,13 +25,13 @@ class Dense:
     picks: Ints
     centre: Floats
     factor: Floats
+    sketch: Sketch
 
     @classmethod
     def of(cls, values: Floats, picks: Ints | None = None) -> "Dense":
-        view = np.ascontiguousarray(values, dtype=np.float64).view()
-        view.flags.writeable = False  # as a memory map is, so that one compiled kernel serves both
+        view = read_only(values)
         picks = np.arange(len(view)) if picks is None else picks
-        return cls(view, picks, np.zeros(len(picks)), np.ones(len(picks)))
+        return cls(view, picks, np.zeros(len(picks)), np.ones(len(picks)), Sketch(view, picks))
 
     @property
     def entries_per_row(self) -> float:
@@ -41,7 +42,10 @@ class Dense:
         return False
 
     def select(self, columns: Ints) -> "Dense":
-        return Dense(self.values, self.picks[columns], self.centre[columns], self.factor[columns])
+        picks = self.picks[columns]
+        return Dense(
+            self.values, picks, self.centre[columns], self.factor[columns], Sketch(self.values, picks)
+        )
 
     def take(self, rows: Ints) -> "Dense":
         return Dense.of(self.columns(rows))
@@ -76,6 +80,9 @@ class Dense:
 
         parts = parallel_map(share, shares(len(self.picks), len(self.picks) * r.size / 4))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def rough_dots(self, r: Floats) -> tuple[Floats, Floats]:
+        return self.sketch.dots(r, self.centre, self.factor)
 
     def compressed(self) -> tuple[csc_array, Floats]:
         """Its columns in compressed form, and what is still to be subtracted from each."""
@@ -158,6 +165,9 @@ class Sparse:
                 out,
             )
         return np.multiply(out, self.factor, out=out)
+
+    def rough_dots(self, r: Floats) -> tuple[Floats, Floats]:
+        return self.dots(r, slice(0, r.shape[1])), np.zeros(len(self.centre))
 
     def gram(self, rows: Ints, weights: Floats) -> Floats:
         p = len(self.centre)

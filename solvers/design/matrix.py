@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csc_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
+from solvers.design.rounded import MOST_ROWS, Rounded
 from solvers.kernels.dense import TILE, add_gram, mirror
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
@@ -71,6 +72,8 @@ class Design:
         """The design of these sorted columns."""
         if len(columns) == self.p:
             return self
+        if len(self.blocks) == 1 and len(columns):
+            return Design(self.n, [self.blocks[0].select(columns)], [np.arange(len(columns))])
         blocks, places = [], []
         for block, at in self._parts:
             found = np.searchsorted(at, columns).clip(max=len(at) - 1)
@@ -128,6 +131,38 @@ class Design:
         for block, at in self._parts:
             out[:, at] = block.dots(r, rows)
         return out
+
+    @property
+    def rounds_well(self) -> bool:
+        """Whether `rough_dots` is much quicker than `dots`, and close enough to be of use."""
+        return (
+            self.n <= MOST_ROWS
+            and self.n * self.entries_per_row > 100_000
+            and self.entries_per_row > self.p / 2
+        )
+
+    @property
+    def is_roundable(self) -> bool:
+        return len(self.blocks) == 1 and self.is_dense and self.n <= MOST_ROWS
+
+    def rough_dots(self, r: Floats) -> tuple[Floats, Floats, Floats]:
+        """About `r @ Z`, and a number for each row and each column: their product bounds the error."""
+        norms = np.sqrt(np.einsum("ki,ki->k", r, r))
+        if len(self.blocks) == 1:
+            out, errors = self.blocks[0].rough_dots(r)
+            return out, norms, errors
+        out, errors = np.empty((len(r), self.p)), np.empty(self.p)
+        for block, at in self._parts:
+            out[:, at], errors[at] = block.rough_dots(r)
+        return out, norms, errors
+
+    def rough_moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """If it `is_roundable`: the columns' weighted means, and about their Gram matrix around those."""
+        (block,), total = self.blocks, weights.sum() + 1e-300
+        assert isinstance(block, Dense)
+        need_square(self.p)
+        columns = Rounded.of(block.values, block.picks, weights / total)
+        return (columns.means - block.centre) * block.factor, columns.covariances(block.factor * total**0.5)
 
     def gram(self, rows: Ints, weights: Floats, *, ones: bool = True) -> Floats:
         """`[Z 1]' W [Z 1]`, or `Z'WZ`, over these sorted rows, with a weight for each of them."""

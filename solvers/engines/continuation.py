@@ -1,8 +1,4 @@
-"""The path loop: any loss and any penalty, from the largest lambda to the smallest.
-
-A wide problem is solved a block of lambdas at a time on a working set, which is then checked
-against every coefficient with one matrix product.
-"""
+"""The path loop: any loss and any penalty, from the largest lambda to the smallest."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -10,18 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from solvers.engines.loss import Evaluation, Loss, needs_screening
+from solvers.engines.screening import solve_in_blocks
 from solvers.engines.separation import refuse_separation
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.types.arrays import Floats, Mask
+from solvers.types.arrays import Floats
 from solvers.types.path import Path, join, need_path
-from solvers.types.watch import Tally, checkpoint
+from solvers.types.watch import checkpoint
 
-BLOCK = 8  # lambdas checked together
-SPACING = 2  # lambdas between those that the next block is extrapolated from
-MARGIN = 0.95  # a coefficient joins the working set if it is expected to enter above this share of lambda
-BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
-NEWCOMERS = 200  # coefficients that may join a small working set at once
 STEP_RATIO = 0.8  # longer steps down a wide or non-convex path get waypoints
 
 
@@ -70,18 +62,21 @@ def solve_path(
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
         if screened:
-            path = _solve_in_blocks(loss, penalty, steps, aims, start, pull)
+            path = solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:
-            path = _solve_on(loss, penalty, np.ones(loss.size, bool), steps, aims, start)[0]
+            need_path(len(steps), loss.size)
+            found = loss.minimize(penalty, everything := np.arange(loss.size), steps, aims, start)
+            path = Path(steps, found.intercepts, everything, found.values, aims, aims).trimmed()
+            path = certified(loss, penalty, path, found.evaluation)
         stretches.append(
             path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))]
         )
     return join(stretches)
 
 
-def certified(loss: Loss, penalty: Penalty, path: Path) -> Path:
+def certified(loss: Loss, penalty: Penalty, path: Path, found: Evaluation | None = None) -> Path:
     """The path with its `kkt` and `deviance` computed from its coefficients."""
-    found = loss.evaluate(path.support, path.intercepts, path.values)
+    found = found or loss.evaluate(path.support, path.intercepts, path.values)
     return replace(path, kkt=loss.certify(penalty, path, found)[0], deviance=found.deviance)
 
 
@@ -94,66 +89,3 @@ def with_waypoints(top: float, lambdas: Floats, ratio: float = STEP_RATIO) -> Fl
         count = int(np.log(floor / high) / np.log(ratio)) if floor < ratio * high else 0
         steps += [high * (floor / high) ** (step / (count + 1)) for step in range(1, count + 1)] + [low]
     return np.array(steps)
-
-
-def _solve_on(
-    loss: Loss, penalty: Penalty, chosen: Mask, lambdas: Floats, aims: Floats, start: Path
-) -> tuple[Path, Evaluation, Floats]:
-    """Solve for the chosen coefficients. Also returns the loss, and the violations, over all of them."""
-    working = np.flatnonzero(chosen)
-    need_path(len(lambdas), loss.size)
-    everything = len(working) == loss.size
-    found = loss.minimize(penalty if everything else penalty.select(working), working, lambdas, aims, start)
-    path = Path(lambdas, found.intercepts, working, found.values, aims, aims).trimmed()
-    there = (found.evaluation if everything else None) or loss.evaluate(
-        path.support, path.intercepts, path.values
-    )
-    kkt, violations = loss.certify(penalty, path, there)
-    return replace(path, kkt=kkt, deviance=there.deviance), there, violations
-
-
-def _solve_in_blocks(
-    loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, recent: Path, pull: Floats
-) -> Path:
-    blocks: list[Path] = []
-    done, slope, margin = 0, np.zeros(loss.size), MARGIN
-    required = always = penalty.free
-    allowed = aims / loss.yardstick(penalty, lambdas)
-    tally = Tally(len(lambdas))
-    while done < len(lambdas):
-        tally.reach(done)
-        ahead = lambdas[done : done + BLOCK]
-        block = slice(done, done + int((ahead >= BLOCK_RATIO * ahead[0]).sum()))
-        end = lambdas[block.stop - 1]
-        chosen = required.copy()
-        chosen[recent.support] = True
-        room = max(NEWCOMERS, len(recent.support) // 2, loss.n // 5)
-        entry = penalty.entry(pull + slope * (end - recent.lambdas[-1]) if done else pull)
-        entry[chosen] = 0
-        chosen = penalty.closure(chosen | _largest(entry, margin * end, room))
-
-        path, there, violations = _solve_on(loss, penalty, chosen, lambdas[block], aims[block], recent)
-        violations[:, chosen] = 0
-        failed = violations.max(axis=1) > allowed[block]
-        good = int(failed.argmax()) if failed.any() else len(path)
-        # With no progress the working set only grows, so that the loop must end.
-        required = always if good else chosen
-        if failed.any():
-            margin = max(margin - 0.05, 0.75)
-            required = required | _largest(violations[good:].max(axis=0), allowed[done + good], room)
-        if good:
-            back = max(good - 1 - SPACING, 0)
-            earlier, at = (there.pull[back], path.lambdas[back]) if good > 1 else (pull, recent.lambdas[-1])
-            pull, done = there.pull[good - 1], done + good
-            slope = (pull - earlier) / (path.lambdas[good - 1] - at or np.inf)
-            recent = path[np.arange(good - 1, -1, -SPACING)[2::-1]].trimmed()
-            blocks.append(path[:good])
-    return join(blocks)
-
-
-def _largest(scores: Floats, threshold: float, most: int) -> Mask:
-    """Which scores pass the threshold, up to about `most` of the largest. Infinite ones always do."""
-    passing = scores > threshold
-    if passing.sum() <= most:
-        return passing
-    return np.asarray(scores >= np.partition(scores[passing], -most)[-most])

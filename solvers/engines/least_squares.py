@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.matrix import Design
-from solvers.engines.extrapolation import straight_on
 from solvers.engines.loss import Evaluation, Loss, Solutions
 from solvers.engines.quadratic import factored, suits_sweeps
+from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints
@@ -79,6 +79,11 @@ class LeastSquares(Loss):
             pull = part if pull is None else pull + part
             self.design.release()
         return Evaluation(deviance, np.asarray(pull), np.zeros((len(values), 0)))
+
+    def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
+        residuals = (self.y - self.y_centre) - self.design.select(path.support).times(path.values)
+        weighted = residuals * self.weights
+        return np.einsum("ki,ki->k", weighted, residuals), weighted[:, None], np.zeros((len(path), 0))
 
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path

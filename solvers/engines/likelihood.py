@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -12,6 +13,7 @@ from solvers.engines.newton import Newton
 from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
 from solvers.families.base import Family
 from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.kernels.scores import weigh
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -76,9 +78,17 @@ class Likelihood(Loss):
         loss, pull = part.evaluate(part.pack(intercepts, values), self.design)
         return self.evaluation(loss, pull)
 
+    def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
+        part = Restriction(self, path.support)
+        with np.errstate(all="ignore"):
+            loss, scores, sums = part.scores(
+                path.intercepts, part.by_predictor(path.values), slice(0, self.design.n)
+            )
+        return self._deviance(loss), scores, sums[:, : self.predictors * self.intercept]
+
     def evaluation(self, loss: Floats, pull: Floats) -> Evaluation:
         m = pull.shape[1] - self.predictors * self.intercept
-        return Evaluation(np.maximum(2 * (loss - self.saturated), 0.0), pull[:, :m], pull[:, m:])
+        return Evaluation(self._deviance(loss), np.ascontiguousarray(pull[:, :m]), pull[:, m:])
 
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
@@ -123,6 +133,9 @@ class Likelihood(Loss):
         score, curvature = self._typical
         return np.asarray(score + curvature * (np.abs(intercepts).max(axis=1, initial=0.0) + reach))
 
+    def _deviance(self, loss: Floats) -> Floats:
+        return np.maximum(2 * (loss - self.saturated), 0.0)
+
     @lazy
     def _typical(self) -> tuple[float, float]:
         """The size of a row's score, and of its change with the predictor, near the null model."""
@@ -161,7 +174,7 @@ class Restriction:
         return self.whole.predictors
 
     def pack(self, intercepts: Floats, values: Floats) -> Floats:
-        return np.hstack([values, intercepts]) if self.whole.intercept else values
+        return np.concatenate([values, intercepts], axis=1) if self.whole.intercept else values
 
     def unpack(self, points: Floats) -> tuple[Floats, Floats]:
         m = len(self.working)
@@ -175,67 +188,64 @@ class Restriction:
 
     def evaluate(self, points: Floats, against: Design | None = None) -> tuple[Floats, Floats]:
         """The loss and the pull at each point: on its own entries, or on all coefficients of `against`."""
-        whole, count, design = self.whole, len(points), against or self.design
-        intercepts, b = self._by_predictor(points)
+        intercepts, values = self.unpack(points)
+        design, b = against or self.design, self.by_predictor(values)
 
-        size = (
-            design.n if design.by_columns else max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024)
-        )
+        def sums(rows: slice) -> tuple[Floats, Floats, Floats]:
+            loss, scores, intercept_pull = self.scores(intercepts, b, rows)
+            return loss, design.dots(scores.reshape(len(b), -1), rows), intercept_pull
 
         def sweep(span: slice) -> tuple[Floats, Floats, Floats]:
-            sums = None
-            for rows in chunks(span, size):
-                weights = whole.weights[rows]
-                with np.errstate(all="ignore"):
-                    loss, score = whole.family.loss(self._eta(intercepts, b, rows), whole.y[rows])
-                    total = loss[:, 0] @ weights
-                    score *= weights
-                    if not np.isfinite(total).all():  # A held-out row out of range must not count.
-                        total = np.where(weights > 0, loss[:, 0], 0.0) @ weights
-                        score = np.where(weights > 0, score, 0.0)
-                    part = (total, design.dots(score.reshape(len(b), -1), rows), score.sum(axis=2))
-                    sums = part if sums is None else (sums[0] + part[0], sums[1] + part[1], sums[2] + part[2])
-            assert sums is not None
-            return sums
+            return reduce(_added, map(sums, chunks(span, size)))
 
-        # Wide designs share out their columns instead.
-        work = design.n * len(b) * (design.entries_per_row + 100) / 4 if design.n > size else 0
-        first, *others = parallel_map(sweep, shares(design.n, work))
-        loss, pull, intercept_pull = map(sum, zip(first, *others, strict=True)) if others else first
-        pull = np.reshape(pull, (count, -1))
+        size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024)
+        with np.errstate(all="ignore"):
+            if design.by_columns or design.n <= size:  # Wide designs share out their columns instead.
+                loss, pull, intercept_pull = sums(slice(0, design.n))
+            else:
+                work = design.n * len(b) * (design.entries_per_row + 100) / 4
+                loss, pull, intercept_pull = reduce(_added, parallel_map(sweep, shares(design.n, work)))
+        pull = pull.reshape(len(points), -1)
         if against is None and self.predictors > 1:
             pull = pull[:, self.slots]
-        return np.asarray(loss), self.pack(np.asarray(intercept_pull), pull)
+        return loss, self.pack(intercept_pull, pull)
+
+    def scores(self, intercepts: Floats, b: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
+        """These rows' share of the loss at each point, their weighted scores, and the sums of those."""
+        losses, scores = self.whole.family.loss(self._eta(intercepts, b, rows), self.whole.y[rows])
+        loss, sums = weigh(losses, scores, self.whole.weights[rows])
+        return loss, scores, sums
 
     def eta(self, point: Floats) -> Floats:
         """The `(K, n)` linear predictors at one point."""
-        return np.asarray(self._eta(*self._by_predictor(point[None]), slice(0, self.design.n))[0])
+        intercepts, values = self.unpack(point[None])
+        return np.asarray(self._eta(intercepts, self.by_predictor(values), slice(0, self.design.n))[0])
 
-    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats) -> Quadratic:
+    @np.errstate(all="ignore")
+    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats, rough: bool) -> Quadratic:
         """The second-order model around `centre`, or around `start` if that is out of range."""
-        whole, m = self.whole, len(self.working)
-        with np.errstate(all="ignore"):
-            eta = self.eta(centre)
-            if not np.isfinite(whole.family.loss(eta, whole.y)[0][0, whole.weights > 0].sum()):
-                eta = self.eta(start)
-        if self.design.is_dense and penalty.prefers_root(whole.n):
-            with np.errstate(all="ignore"):
-                weights = np.nan_to_num(whole.weights * whole.family.curvature(eta, whole.y)(0, 0))
-            return Quadratic.rooted(self.design, weights, whole.intercept, penalty)
-        if not suits_sweeps(self.design, penalty):
-            loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
-            return Quadratic.explicit(self.anchored(self.hessian(eta), loose), penalty, start[:m])
-        with np.errstate(all="ignore"):
-            if self.predictors == 1:
-                roots = np.sqrt(np.nan_to_num(whole.weights * whole.family.curvature(eta, whole.y)(0, 0)))[
-                    None, None
-                ]
-            else:
-                entries = self.design.n * (m * self.design.entries_per_row / self.design.p + len(eta))
-                need_memory(32 * len(eta) * entries, "the curvature between each two classes")
-                shares = whole.family.mean(eta)
-                roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
-        return Quadratic.implicit(*factored(self.design, self.slots, roots, whole.intercept), penalty)
+        whole, design, m = self.whole, self.design, len(self.working)
+        eta = self.eta(centre)
+        if not np.isfinite(weigh(*whole.family.loss(eta[None], whole.y), whole.weights)[0][0]):
+            eta = self.eta(start)
+        if self.predictors == 1:
+            weights = whole.weights * whole.family.curvature(eta, whole.y)(0, 0)
+            weights[~np.isfinite(weights)] = 0
+            if design.is_dense and penalty.prefers_root(whole.n):
+                return Quadratic.rooted(design, weights, whole.intercept, penalty)
+            if suits_sweeps(design, penalty):
+                roots = np.sqrt(weights)[None, None]
+                return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+            if rough and whole.intercept and m > 64 and design.is_roundable:
+                return Quadratic.rounded(design, weights, penalty, start[:m])
+        elif suits_sweeps(design, penalty):
+            entries = design.n * (m * design.entries_per_row / design.p + len(eta))
+            need_memory(32 * len(eta) * entries, "the curvature between each two classes")
+            shares = whole.family.mean(eta)
+            roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
+            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+        loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+        return Quadratic.explicit(self.anchored(self.hessian(eta), loose), penalty, start[:m])
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty
@@ -280,13 +290,13 @@ class Restriction:
     def _spread(self) -> Floats:
         return np.asarray(self.pack(np.ones((1, self.predictors)), self.whole.spread[None, self.working])[0])
 
-    def _by_predictor(self, points: Floats) -> tuple[Floats, Floats]:
-        intercepts, values = self.unpack(points)
+    def by_predictor(self, values: Floats) -> Floats:
+        """The coefficients of the design's columns, with a row for each point and predictor."""
         if self.predictors == 1:
-            return intercepts, np.ascontiguousarray(values)
-        b = np.zeros((len(points), self.predictors * len(self.columns)))
+            return np.ascontiguousarray(values)
+        b = np.zeros((len(values), self.predictors * len(self.columns)))
         b[:, self.slots] = values
-        return intercepts, b.reshape(len(points) * self.predictors, -1)
+        return b.reshape(len(values) * self.predictors, -1)
 
     def _eta(self, intercepts: Floats, b: Floats, rows: slice) -> Floats:
         eta = self.design.times(b, rows).reshape(*intercepts.shape, -1)
@@ -294,3 +304,9 @@ class Restriction:
         if self.whole.offset is not None:
             eta += self.whole.offset[rows]
         return eta
+
+
+def _added(
+    sums: tuple[Floats, Floats, Floats], more: tuple[Floats, Floats, Floats]
+) -> tuple[Floats, Floats, Floats]:
+    return sums[0] + more[0], sums[1] + more[1], sums[2] + more[2]

@@ -63,6 +63,10 @@ class Loss(ABC):
         """The loss, and its pull on every coefficient, where only those in `support` are non-zero."""
 
     @abstractmethod
+    def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
+        """As `evaluate`, but in place of the pulls, the `(L, K, n)` scores whose products with columns they are."""
+
+    @abstractmethod
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
@@ -141,12 +145,16 @@ class Loss(ABC):
         """What `kkt` divides by: lambda, or `pull_scale` where lambda is zero."""
         return np.where(lambdas > 0, penalty.unit * lambdas, self.pull_scale)
 
-    def certify(self, penalty: Penalty, path: Path, found: Evaluation) -> tuple[Floats, Floats]:
-        """Each solution's `kkt`, and each coefficient's violation on the same scale."""
-        b = np.zeros((len(path), self.size))
-        b[:, path.support] = path.values
+    def certify(
+        self, penalty: Penalty, path: Path, found: Evaluation, among: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        """Each solution's `kkt`, and each coefficient's violation on the same scale.
+
+        With `among`, the penalty and the pulls are those of these coefficients alone."""
+        b, spread = np.zeros(found.pull.shape), self.spread if among is None else self.spread[among]
+        b[:, path.support if among is None else np.searchsorted(among, path.support)] = path.values
         noise = self.noise(path.support, path.intercepts, path.values)
         violations = penalty.violations(found.pull, b, path.lambdas)
-        worst = discount(violations, noise, self.spread, yardstick := self.yardstick(penalty, path.lambdas))
+        worst = discount(violations, noise, spread, yardstick := self.yardstick(penalty, path.lambdas))
         intercepts = (np.abs(found.intercept_pull).max(axis=1, initial=0.0) - noise) / yardstick
         return np.maximum(worst, intercepts), violations

@@ -11,9 +11,9 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from solvers.engines.extrapolation import lagrange, straight_on
 from solvers.engines.quadratic import Quadratic
 from solvers.kernels import secant
+from solvers.kernels.extrapolation import extrapolated, straight_on
 from solvers.penalties.base import LocalSolver, Penalty
 from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
@@ -34,7 +34,7 @@ class Smooth(Protocol):
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...
 
-    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats) -> Quadratic: ...
+    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats, rough: bool) -> Quadratic: ...
 
     def noise(self, points: Floats) -> Floats: ...
 
@@ -58,7 +58,7 @@ class Newton:
         if not penalty.convex:
             self.window = 1
         middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
-        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1])
+        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], True)
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
@@ -80,15 +80,15 @@ class Newton:
             waited = min(state.passes[head], self.age) >= PATIENCE
             if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
                 if not np.array_equal(self.centre, state.points[head]):
-                    self._refresh(state.points[head].copy(), state.points[head])
+                    self._refresh(state.points[head].copy(), state.points[head], not struggling)
             elif self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas):
-                self._refresh(state.points[live.stop - 1].copy(), state.points[head])
+                self._refresh(state.points[live.stop - 1].copy(), state.points[head], True)
 
-    def _refresh(self, centre: Floats, start: Floats) -> None:
+    def _refresh(self, centre: Floats, start: Floats, rough: bool) -> None:
         """Build the Hessian at `centre`, and forget what was learned of the old one."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
         self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
-        self.model = self.loss.quadratic(self.penalty, centre, start)
+        self.model = self.loss.quadratic(self.penalty, centre, start, rough)
         state.goals[recent] = self.model.goals(state.points[recent], state.pulls[recent])
         state.remembered[:], state.plain[recent] = 0, True
         self.waste = self.age = 0
@@ -105,13 +105,11 @@ class Newton:
         )
         b = state.points[new, : self.m]
         state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
-        nodes = np.arange(last, -1, -self.stride)[:3]
-        state.goals[new] = lagrange(self.lambdas[nodes], self.lambdas[new]) @ state.goals[nodes]
+        nodes = np.arange(last, -1, -self.stride)[2::-1]
+        state.goals[new] = extrapolated(self.lambdas[nodes], state.goals[nodes], self.lambdas[new])
         state.plain[new] = len(nodes) == 1
         if self.model.iterative:
-            self.guesses[new] = straight_on(
-                self.lambdas[nodes[::-1]], state.points[nodes[::-1]], self.lambdas[new]
-            )
+            self.guesses[new] = straight_on(self.lambdas[nodes], state.points[nodes], self.lambdas[new])
         self.started, self.stride = stop, min(STRIDE, self.window)
 
     def _trials(self, live: slice) -> Floats:
@@ -119,8 +117,9 @@ class Newton:
         points = self.model.minimize(
             state.goals[live], self.lambdas[live], self.aims[live], self.guesses[live]
         )
-        self.guesses[live] = points
-        for k in np.flatnonzero(state.damping[live] < 1):
+        if self.model.iterative:
+            self.guesses[live] = points
+        for k in (state.damping[live] < 1).nonzero()[0]:
             old = state.points[live][k]
             points[k] = old + state.damping[live][k] * (points[k] - old)
         return points
@@ -140,7 +139,10 @@ class Newton:
         state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
         points = self._trials(live) if self.penalty.convex else self._local_trial(live)
         losses, pulls = self.loss.evaluate(points)
-        objectives = losses + self.penalty.value(points[:, :m], lambdas)
-        violations = self.penalty.violations(pulls[:, :m], points[:, :m], lambdas)
+        b = np.ascontiguousarray(points[:, :m])
+        objectives, violations = (
+            losses + self.penalty.value(b, lambdas),
+            self.penalty.violations(pulls[:, :m], b, lambdas),
+        )
         secant.judge(state, live.start, points, losses, pulls, objectives, violations, self.noise, aims)
         secant.mix(state, live.start, self.model.goals(state.points[live], state.pulls[live]))

@@ -9,10 +9,11 @@ from scipy.sparse import csc_array, hstack, vstack
 
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
-from solvers.kernels import secant
+from solvers.kernels import intercepts
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,13 @@ class Quadratic:
     def explicit(cls, hessian: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
         gram, corner, coupling = without_intercepts(hessian, len(start))
         return cls(Design.of(gram).times, penalty.solver(gram, start), corner, coupling, False)
+
+    @classmethod
+    def rounded(cls, design: Design, weights: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
+        """For one predictor with an intercept, whose rows have these curvatures: to about four digits."""
+        means, gram = design.rough_moments(weights)
+        corner = np.array([[weights.sum() + 1e-300]])
+        return cls(Design.of(gram).times, penalty.solver(gram, start), corner, means[None], False)
 
     @classmethod
     def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> "Quadratic":
@@ -50,10 +58,8 @@ class Quadratic:
 
     def goals(self, points: Floats, pulls: Floats) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
-        m, goals = self.coupling.shape[1], pulls.copy()
-        goals[:, :m] += self.times(points[:, :m]) - pulls[:, m:] @ self.coupling
-        goals[:, m:] += (points[:, m:] + points[:, :m] @ self.coupling.T) @ self.corner
-        return goals
+        products = self.times(points[:, : self.coupling.shape[1]])
+        return intercepts.goals(points, pulls, products, self.coupling, self.corner)
 
     def minimize(self, goals: Floats, lambdas: Floats, aims: Floats, guesses: Floats) -> Floats:
         m = self.coupling.shape[1]
@@ -63,14 +69,18 @@ class Quadratic:
             )
         else:
             b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, 0.1 * aims)
-        return np.concatenate([b, _divide(self.corner, goals[:, m:].T).T - b @ self.coupling.T], axis=1)
+        return intercepts.completed(np.ascontiguousarray(b), goals, self.coupling, self._inverse)
+
+    @lazy
+    def _inverse(self) -> Floats:
+        return np.ascontiguousarray(_divide(self.corner, np.eye(len(self.corner))))
 
 
 def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]:
     """The Schur complement for the first `m` entries, the intercepts' corner, and their coupling."""
     corner = hessian[m:, m:] + 1e-300 * np.eye(len(hessian) - m)
     coupling = np.ascontiguousarray(_divide(corner, hessian[m:, :m]))
-    return secant.complement(hessian, coupling), corner, coupling
+    return intercepts.complement(hessian, coupling), corner, coupling
 
 
 def _divide(corner: Floats, right: Floats) -> Floats:
@@ -113,7 +123,7 @@ def factored(
     cross = (a.T @ ones.T).T
     q = np.linalg.solve(np.linalg.cholesky(corner), cross)
     coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
-    return FactoredGram.of(a, q.T), corner, coupling
+    return FactoredGram.of(a, q.T), corner, np.ascontiguousarray(coupling)
 
 
 def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:

@@ -413,24 +413,3 @@ def confine(lower: Floats, upper: Floats, b: Floats, active: ActiveSet) -> None:
         active.signs[i] = np.sign(b[active.members[i]])
         if active.signs[i] == 0:
             _remove(i, active)
-
-
-@kernel
-def violations(
-    pull: Floats,
-    b: Floats,
-    l1: Floats,
-    l2: Floats,
-    lower: Floats,
-    upper: Floats,
-    lambdas: Floats,
-    out: Floats,
-) -> None:
-    """How steeply the objective falls along each coefficient, for each row of `b`."""
-    for k in range(len(lambdas)):
-        for j in range(len(l1)):
-            x, kink = b[k, j], lambdas[k] * l1[j]
-            slope = pull[k, j] - lambdas[k] * l2[j] * x
-            up = slope - (kink if x >= 0 else -kink) if x < upper[j] else 0.0
-            down = -slope - (kink if x <= 0 else -kink) if x > lower[j] else 0.0
-            out[k, j] = max(up, down, 0.0) if slope == slope else np.inf

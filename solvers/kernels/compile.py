@@ -19,6 +19,12 @@ def kernel(function: F) -> F:
     return cast(F, njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
+def brief_kernel(function: F) -> F:
+    """A kernel that keeps the interpreter's lock, since winning it back would take longer than the work."""
+    options: dict[str, Any] = _OPTIONS | {"nogil": False}
+    return cast(F, njit(fastmath={"reassoc", "contract"}, **options)(function))
+
+
 def exact_kernel(function: F) -> F:
     """Compile a function whose arithmetic runs as written."""
     return cast(F, njit(fastmath=False, **_OPTIONS)(function))

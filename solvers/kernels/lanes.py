@@ -23,11 +23,16 @@ LANES = 8
 intrinsic: Callable[..., Any] = extending.intrinsic  # Calls leave out the first parameter.
 
 _INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
+_SUMS = ir.VectorType(_INT, 2 * LANES)
 
 
 def aligned_zeros(rows: int, width: int) -> Floats:
+    return aligned(rows, width, np.zeros)
+
+
+def aligned(rows: int, width: int, make: Callable[[int], Floats] = np.empty) -> Floats:
     """An array that starts on a cache line, where lanes load and store fastest."""
-    space = np.zeros(rows * width + LANES)
+    space = make(rows * width + LANES)
     skip = -space.__array_interface__["data"][0] // 8 % LANES
     return space[skip : skip + rows * width].reshape(rows, width)
 
@@ -123,6 +128,29 @@ def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", raised, high), high, raised)
 
     return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def add_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Read `left` and `right` as 16-bit integers, and add their products in pairs to 32-bit `sums`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shorts, wide = ir.VectorType(ir.IntType(16), 4 * LANES), ir.VectorType(_INT, 4 * LANES)
+        each = builder.mul(*(builder.sext(builder.bitcast(side, shorts), wide) for side in arguments[1:]))
+        even, odd = (builder.shuffle_vector(each, each, _SUMS([*range(i, 4 * LANES, 2)])) for i in (0, 1))
+        sums = builder.add(builder.bitcast(arguments[0], _SUMS), builder.add(even, odd))
+        return builder.bitcast(sums, _VECTOR)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def total_of_products(typing: Any, sums: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name = f"llvm.vector.reduce.add.v{2 * LANES}i32"
+        return _call(builder, name, _INT, builder.bitcast(arguments[0], _SUMS))
+
+    return types.int32(_lanes), emit
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

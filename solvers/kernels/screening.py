@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from solvers.kernels.compile import kernel
+from solvers.kernels.compile import brief_kernel
 from solvers.types.arrays import Floats
 
 
-@kernel
+@brief_kernel
 def discount(violations: Floats, noise: Floats, spread: Floats, yardstick: Floats) -> Floats:
     """Take rounding error off each row of violations, scale it in place, and return each row's worst."""
     worst = np.zeros(len(violations))
@@ -21,3 +21,22 @@ def discount(violations: Floats, noise: Floats, spread: Floats, yardstick: Float
             top = max(top, bits[j])
         worst.view(np.int64)[k] = top
     return worst
+
+
+@brief_kernel
+def extremes(pull: Floats, norms: Floats, errors: Floats, lambdas: Floats) -> Floats:
+    """The least and the most that each pull may be, as a multiple of its lambda, over all the lambdas.
+
+    There is one of `norms` for each lambda and predictor, and one of `errors` for each column. A pull is
+    off by at most their product.
+    """
+    p, out = len(errors), np.zeros((2, pull.shape[1]))
+    predictors = len(norms) // len(lambdas)
+    for side in range(len(norms)):
+        k, own = side // predictors, slice(side % predictors * p, (side % predictors + 1) * p)
+        row, low, high, norm, scale = pull[k, own], out[0, own], out[1, own], norms[side], 1 / lambdas[k]
+        for j in range(p):
+            least, most = (row[j] - norm * errors[j]) * scale, (row[j] + norm * errors[j]) * scale
+            low[j] = min(low[j], least) if least == least else -np.inf
+            high[j] = max(high[j], most) if most == most else np.inf
+    return out

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.kernels.compile import kernel
+from solvers.kernels.compile import brief_kernel, kernel
 from solvers.types.arrays import Floats, Ints, Mask
 
 MEMORY = 3  # earlier tries that are mixed with the last
@@ -38,7 +38,7 @@ class Window(NamedTuple):
         return Window._make((points, pulls, *numbers, goals, *rings, np.ones(count), *counters, *flags))
 
 
-@kernel
+@brief_kernel
 def judge(
     state: Window,
     first: int,
@@ -74,7 +74,7 @@ def judge(
             state.stalls[k] += state.damping[k] < 1e-12
 
 
-@kernel
+@brief_kernel
 def mix(state: Window, first: int, images: Floats) -> None:
     """Set the next goals: of each lambda's recent images, the mix whose residuals best cancel."""
     width = images.shape[1]
@@ -109,22 +109,6 @@ def mix(state: Window, first: int, images: Floats) -> None:
             share = _dot(change, residual) / shares[d]
             for j in range(width):
                 goal[j] -= share * image_change[j]
-
-
-@kernel
-def complement(hessian: Floats, coupling: Floats) -> Floats:
-    """`hessian[:m, :m] - hessian[:m, m:] @ coupling`, in one pass."""
-    m = coupling.shape[1]
-    out = np.empty((m, m))
-    for i in range(m):
-        row, source = out[i], hessian[i]
-        for j in range(m):
-            row[j] = source[j]
-        for k in range(len(coupling)):
-            share, other = source[m + k], coupling[k]
-            for j in range(m):
-                row[j] -= share * other[j]
-    return out
 
 
 @kernel

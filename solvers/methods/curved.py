@@ -7,10 +7,11 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solvers.engines import ending
-from solvers.engines.continuation import BLOCK, certified, resting_point, solve_path
+from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dense_wide import solve_dense_wide
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
+from solvers.engines.screening import BLOCK
 from solvers.kernels import curved
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
 from solvers.path.problem import Problem

@@ -87,6 +87,12 @@ class Penalty(ABC):
         """Where an infinite lambda holds the penalized coefficients."""
         return np.clip(0.0, self.lower, self.upper)
 
+    def holds(self, low: Floats, high: Floats) -> Mask | None:
+        """Which coefficients at zero stay there, under any pulls between these multiples of lambda.
+
+        None if that depends on other coefficients, or not on the multiple alone."""
+        return None
+
     def closure(self, chosen: Mask) -> Mask:
         """The chosen coefficients, and those that must be solved for together with them."""
         return chosen

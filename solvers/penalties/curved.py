@@ -71,6 +71,9 @@ class CurvedPenalty(Penalty):
             entry[held] = level / self.weights[held]
         return np.where(outward > 0, entry, 0.0)
 
+    def holds(self, low: Floats, high: Floats) -> Mask | None:
+        return None if self.shape == curved.POWER else np.maximum(self.entry(low), self.entry(high)) <= 1
+
     def closure(self, chosen: Mask) -> Mask:
         return np.asarray(chosen | self.convex)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.factored import FactoredGram
-from solvers.kernels import active_set
+from solvers.kernels import active_set, net
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.penalties.sweeper import Sweeper
@@ -28,41 +28,42 @@ class ElasticNetPenalty(Penalty):
         return cls(1.0, lower, upper, np.zeros(len(lower)), np.zeros(len(lower)))
 
     @property
+    def terms(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.l1, self.l2, self.lower, self.upper
+
+    @property
     def free(self) -> Mask:
         return np.asarray((self.l1 == 0) & (self.l2 == 0))
 
     def value(self, b: Floats, lambdas: Floats) -> Floats:
-        return np.asarray(lambdas * (np.abs(b) @ self.l1 + 0.5 * ((b * b) @ self.l2)))
+        return net.values(np.ascontiguousarray(b), self.l1, self.l2, lambdas)
 
     def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
-        out = np.empty(pull.shape)
-        pull, b = np.ascontiguousarray(pull), np.ascontiguousarray(b)
-        active_set.violations(pull, b, self.l1, self.l2, self.lower, self.upper, lambdas, out)
-        return out
+        return net.violations(np.ascontiguousarray(pull), np.ascontiguousarray(b), *self.terms, lambdas)
 
     def entry(self, pull: Floats) -> Floats:
-        rest = self.rest
-        outward = np.maximum(pull * (self.upper > rest), -pull * (self.lower < rest))
-        resistance = self.l1 + self.l2 * np.abs(rest)
-        return np.divide(outward, resistance, out=np.where(outward > 0, np.inf, 0.0), where=resistance > 0)
+        return net.entries(np.ascontiguousarray(pull), *self.terms)
+
+    def holds(self, low: Floats, high: Floats) -> Mask:
+        return np.asarray(np.maximum(self.entry(low), self.entry(high)) <= 1)
 
     def select(self, indices: Ints) -> "ElasticNetPenalty":
         return ElasticNetPenalty(
-            self.unit, *(part[indices] for part in (self.lower, self.upper, self.l1, self.l2))
+            self.unit, self.lower[indices], self.upper[indices], self.l1[indices], self.l2[indices]
         )
 
     def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
         return ActiveSetSolver(self, gram, start)
 
     def sweeper(self, gram: FactoredGram) -> Sweeper:
-        return Sweeper(gram, (self.l1, self.l2, self.lower, self.upper), self.solver)
+        return Sweeper(gram, self.terms, self.solver)
 
 
 class ActiveSetSolver:
     """Keeps its solution and Cholesky factor from one call to the next."""
 
     def __init__(self, penalty: ElasticNetPenalty, gram: Floats, start: Floats) -> None:
-        self.terms = (penalty.l1, penalty.l2, penalty.lower, penalty.upper)
+        self.terms = penalty.terms
         self.gram = np.ascontiguousarray(gram)
         self.b = np.clip(start, penalty.lower, penalty.upper)
         self.active = active_set.empty_set(len(start))

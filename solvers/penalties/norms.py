@@ -62,6 +62,14 @@ class NormPenalty(GroupedPenalty):
         alone = np.divide(outward, self.l1, out=np.full(len(pull), np.inf), where=self.l1 > 0)
         return np.minimum(groups.least(roots), alone)
 
+    def holds(self, low: Floats, high: Floats) -> Mask | None:
+        if self.groups.overlap or self.q != 2:
+            return None
+        groups, excess = self.groups, np.maximum(np.maximum(high, -low) - self.l1, 0.0)
+        held = excess == 0
+        held[groups.members] = (groups.sums(excess * excess) <= groups.weights**2)[groups.owners]
+        return np.asarray(held)
+
     def select(self, indices: Ints) -> "NormPenalty":
         bounds = self.lower[indices], self.upper[indices]
         return NormPenalty(self.unit, *bounds, self.groups.select(indices), self.q, self.l1[indices])

@@ -57,6 +57,9 @@ class ReweightedPenalty(Penalty):
     def entry(self, pull: Floats) -> Floats:
         return np.zeros(len(pull)) if self.closed else self.plain.entry(pull)
 
+    def holds(self, low: Floats, high: Floats) -> Mask:
+        return np.asarray(self.plain.holds(low, high) | self.closed)
+
     def closure(self, chosen: Mask) -> Mask:
         return np.asarray(chosen | self.eased.any(axis=0))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from solvers.design.blocks import in_lanes
 from solvers.design.factored import FactoredGram
-from solvers.kernels import active_set, sweeps
+from solvers.kernels import net, sweeps
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import QuadraticSolver
@@ -76,10 +76,11 @@ class Sweeper:
         return False
 
     def _violations(self, c: Floats, lambdas: Floats, b: Floats, images: Floats) -> Floats:
-        products, out = np.empty_like(b), np.empty(b.shape[::-1])
+        products = np.empty_like(b)
         sweeps.collect(self.gram.factors, images, products)
-        active_set.violations((c - products).T.copy(), b.T.copy(), *self.terms, lambdas, out)
-        return np.asarray(out.max(axis=1))
+        return np.asarray(
+            net.violations((c - products).T.copy(), b.T.copy(), *self.terms, lambdas).max(axis=1)
+        )
 
     def _extrapolate(self, history: Floats, c: Floats, lambdas: Floats, b: Floats, images: Floats) -> None:
         """Move each lane to the mix of its iterates whose steps best cancel, if that lowers its objective."""

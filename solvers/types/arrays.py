@@ -7,6 +7,14 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
+Shorts = NDArray[np.int16]
 Mask = NDArray[np.bool_]
 
 EPS = float(np.finfo(np.float64).eps)
+
+
+def read_only(values: Floats) -> Floats:
+    """A contiguous view that is read-only, as a memory map is, so that one compiled kernel serves both."""
+    view = np.ascontiguousarray(values, dtype=np.float64).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,64 @@
+"""Vectors rounded to about four digits, for products that need not be exact."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.kernels import rounded
+from solvers.kernels.lanes import LANES, aligned
+from solvers.kernels.parallel import parallel_map, shares
+from solvers.types.arrays import Floats, Ints, Shorts, read_only
+from solvers.types.lazy import lazy
+from solvers.types.watch import need_memory
+
+MOST_ROWS = 8192  # The error of a product grows with the root of this, while real products shrink with it.
+
+
+@dataclass(frozen=True, eq=False)
+class Rounded:
+    """Each vector is its mean, plus its unit times its `digits` over the roots of the weights."""
+
+    digits: Shorts
+    means: Floats
+    units: Floats
+
+    @classmethod
+    def of(cls, values: Floats, picks: Ints, weights: Floats | None = None) -> "Rounded":
+        """The picked rows of `values`, for weights that sum to 1."""
+        m, n = len(picks), values.shape[1]
+        digits, (means, units) = aligned(m, -(-n // rounded.RUN) * LANES).view(np.int16), np.empty((2, m))
+        weights = np.full(n, 1 / n) if weights is None else weights
+
+        def round_off(part: slice) -> None:
+            rounded.round_off(values, picks[part], weights, digits[part], means[part], units[part])
+
+        parallel_map(round_off, shares(m, m * n))
+        return cls(digits, means, units)
+
+    def covariances(self, scales: Floats) -> Floats:
+        """Those of the vectors times `scales`. The rounded ones' are exact, so stay positive semidefinite."""
+        out, units = np.empty((len(scales), len(scales))), self.units * scales
+        rounded.products(self.digits, units, self.digits, units, True, out)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Columns that are rounded on first use, once for all the folds that centre and scale them anew."""
+
+    values: Floats
+    picks: Ints
+
+    @lazy
+    def columns(self) -> Rounded:
+        need_memory(2 * len(self.picks) * self.values.shape[1], "a rounded copy of the columns", once=True)
+        return Rounded.of(self.values, self.picks)
+
+    def dots(self, r: Floats, centre: Floats, factor: Floats) -> tuple[Floats, Floats]:
+        """About `r @ Z`, and for each column the most that it is off by, as a share of a row of `r`'s norm."""
+        columns, sides, n = self.columns, Rounded.of(read_only(r), np.arange(len(r))), r.shape[1]
+        out, units = np.empty((len(r), len(factor))), columns.units * factor
+        rounded.products(sides.digits, n * sides.units, columns.digits, units, False, out)
+        rounded.add_outer(n * sides.means, (columns.means - centre) * factor, out)
+        # Each of two vectors moves by at most a half in each of n digits.
+        return out, 1.01 * n * units
