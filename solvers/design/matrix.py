@@ -68,6 +68,14 @@ class Design:
         blocks = [replace(block, centre=centre[at], factor=factor[at]) for block, at in self._parts]
         return Design(self.n, blocks, self.places)
 
+    def less(self, means: Floats) -> "Design":
+        """Each column less its entry of `means`, which is zero for a column that is."""
+        blocks = [
+            replace(block, centre=block.centre + means[at] / np.where(block.factor, block.factor, 1.0))
+            for block, at in self._parts
+        ]
+        return Design(self.n, blocks, self.places)
+
     def select(self, columns: Ints) -> "Design":
         """The design of these sorted columns."""
         if len(columns) == self.p:

@@ -38,7 +38,7 @@ class Rounded:
     def covariances(self, scales: Floats) -> Floats:
         """Those of the vectors times `scales`. The rounded ones' are exact, so stay positive semidefinite."""
         out, units = np.empty((len(scales), len(scales))), self.units * scales
-        rounded.products(self.digits, units, self.digits, units, True, out)
+        rounded.products(self.digits, units, self.digits, units, (0, len(scales)), out)
         return out
 
 
@@ -55,10 +55,14 @@ class Sketch:
         return Rounded.of(self.values, self.picks)
 
     def dots(self, r: Floats, centre: Floats, factor: Floats) -> tuple[Floats, Floats]:
-        """About `r @ Z`, and for each column the most that it is off by, as a share of a row of `r`'s norm."""
+        """About `r @ Z`, and the most that each column is off by, for a row of `r` of unit length."""
         columns, sides, n = self.columns, Rounded.of(read_only(r), np.arange(len(r))), r.shape[1]
         out, units = np.empty((len(r), len(factor))), columns.units * factor
-        rounded.products(sides.digits, n * sides.units, columns.digits, units, False, out)
+
+        def multiply(part: slice) -> None:
+            rounded.products(sides.digits, n * sides.units, columns.digits, units, (part.start, part.stop), out)
+
+        parallel_map(multiply, shares(len(units), out.size * n / 8))
         rounded.add_outer(n * sides.means, (columns.means - centre) * factor, out)
         # Each of two vectors moves by at most a half in each of n digits.
         return out, 1.01 * n * units

@@ -64,7 +64,7 @@ class Loss(ABC):
 
     @abstractmethod
     def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
-        """As `evaluate`, but in place of the pulls, the `(L, K, n)` scores whose products with columns they are."""
+        """As `evaluate`, but with the `(L, K, n)` scores whose products with the columns are the pulls."""
 
     @abstractmethod
     def minimize(

@@ -24,6 +24,7 @@ MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
 MOST_STALLS = 8
+ROUGH_AIM = 1e-6  # as a share of lambda
 
 
 class Smooth(Protocol):
@@ -57,8 +58,10 @@ class Newton:
         )
         if not penalty.convex:
             self.window = 1
+        # A Hessian of four digits will do for a loose aim, until a lambda is slow to converge with it.
+        self.rough = bool(lambdas[-1] > 0 and aims[-1] > ROUGH_AIM * penalty.unit * lambdas[-1])
         middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
-        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], True)
+        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1])
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
@@ -79,16 +82,17 @@ class Newton:
             self.waste += int((state.passes[live] > 2).sum()) * max(1, 4 // (live.stop - head))
             waited = min(state.passes[head], self.age) >= PATIENCE
             if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
-                if not np.array_equal(self.centre, state.points[head]):
-                    self._refresh(state.points[head].copy(), state.points[head], not struggling)
+                if self.rough or not np.array_equal(self.centre, state.points[head]):
+                    self.rough = False
+                    self._refresh(state.points[head].copy(), state.points[head])
             elif self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas):
-                self._refresh(state.points[live.stop - 1].copy(), state.points[head], True)
+                self._refresh(state.points[live.stop - 1].copy(), state.points[head])
 
-    def _refresh(self, centre: Floats, start: Floats, rough: bool) -> None:
+    def _refresh(self, centre: Floats, start: Floats) -> None:
         """Build the Hessian at `centre`, and forget what was learned of the old one."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
         self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
-        self.model = self.loss.quadratic(self.penalty, centre, start, rough)
+        self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
         state.goals[recent] = self.model.goals(state.points[recent], state.pulls[recent])
         state.remembered[:], state.plain[recent] = 0, True
         self.waste = self.age = 0

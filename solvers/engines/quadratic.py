@@ -10,7 +10,6 @@ from scipy.sparse import csc_array, hstack, vstack
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.kernels import intercepts
-from solvers.kernels.parallel import chunks
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -41,20 +40,17 @@ class Quadratic:
 
     @classmethod
     def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> "Quadratic":
-        return cls(gram.times, penalty.sweeper(gram), corner, coupling, True)
+        return cls((solver := penalty.sweeper(gram)).times, solver, corner, coupling, True)
 
     @classmethod
     def rooted(cls, design: Design, weights: Floats, intercept: bool, penalty: Penalty) -> "Quadratic":
         """For one predictor whose rows have these curvatures, from the weighted columns themselves."""
-        root, ones = design.root(weights), np.tile(np.sqrt(weights[weights > 0]), (int(intercept), 1))
-        corner = ones @ ones.T + 1e-300
-        coupling = ones @ root.T / corner.diagonal()[:, None]
-        for part in chunks(slice(0, len(root) * intercept), 32):  # in pieces that stay in the cache
-            root[part] -= coupling.T[part] * ones
-        columns = Design.of(root)
-        return cls(
-            lambda b: columns.dots(columns.times(b)), penalty.root_solver(root), corner, coupling, True
-        )
+        corner, means = np.full((int(intercept),) * 2, weights.sum() + 1e-300), np.zeros((0, design.p))
+        if intercept:
+            means = design.dots(weights[None]) / corner
+            design = design.less(means[0])
+        solver = penalty.root_solver(design.root(weights))
+        return cls(solver.times, solver, corner, means, True)
 
     def goals(self, points: Floats, pulls: Floats) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""

@@ -1,4 +1,4 @@
-"""A wide path, a block of lambdas at a time: solved on a working set, then checked against all coefficients."""
+"""A wide path in blocks of lambdas: each is solved on a working set, then checked against all columns."""
 
 from dataclasses import replace
 from typing import NamedTuple

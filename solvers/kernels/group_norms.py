@@ -93,6 +93,30 @@ def change(norms: Norms, sizes: Floats, old: Floats, new: Floats) -> float:
 
 
 @kernel
+def entries(norms: Norms, pull: Floats) -> Floats:
+    """The lambda below which each coefficient leaves zero, for disjoint 2-norms and no bounds."""
+    members, l1, out = norms.members, norms.l1, np.full(len(pull), np.inf)
+    for g, weight in enumerate(norms.weights):
+        own, entry = range(norms.starts[g], norms.starts[g + 1]), 0.0
+        # What the lasso leaves of a group's pull is convex in lambda, so Newton's method climbs to the root.
+        for _ in range(100):
+            square = slope = 0.0
+            for i in own:
+                left = max(abs(pull[members[i]]) - entry * l1[members[i]], 0.0)
+                square, slope = square + left * left, slope + left * l1[members[i]]
+            step = (np.sqrt(square) - weight * entry) / (weight + (slope / np.sqrt(square) if slope else 0.0))
+            entry += step
+            if not (slope > 0 and step > 1e-14 * entry):
+                break
+        for i in own:
+            out[members[i]] = entry
+    for j in range(len(pull)):
+        if l1[j] > 0 and abs(pull[j]) < out[j] * l1[j]:
+            out[j] = abs(pull[j]) / l1[j]
+    return out
+
+
+@kernel
 def survey(norms: Norms, pull: Floats, b: Floats, lambda_: float, precision: float, out: Survey) -> None:
     """Fill `out`. Overlapping zero groups share each slope, in proportions that are improved until none is
     overloaded or the loads settle to within `precision`. Any proportions give a true bound on violations."""

@@ -23,7 +23,7 @@ LANES = 8
 intrinsic: Callable[..., Any] = extending.intrinsic  # Calls leave out the first parameter.
 
 _INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
-_SUMS = ir.VectorType(_INT, 2 * LANES)
+_SUMS, _PAIRS = ir.VectorType(_INT, 2 * LANES), ir.VectorType(ir.FloatType(), 2 * LANES)
 
 
 def aligned_zeros(rows: int, width: int) -> Floats:
@@ -137,8 +137,7 @@ def add_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         shorts, wide = ir.VectorType(ir.IntType(16), 4 * LANES), ir.VectorType(_INT, 4 * LANES)
         each = builder.mul(*(builder.sext(builder.bitcast(side, shorts), wide) for side in arguments[1:]))
-        even, odd = (builder.shuffle_vector(each, each, _SUMS([*range(i, 4 * LANES, 2)])) for i in (0, 1))
-        sums = builder.add(builder.bitcast(arguments[0], _SUMS), builder.add(even, odd))
+        sums = builder.add(builder.bitcast(arguments[0], _SUMS), builder.add(*_halves(builder, each)))
         return builder.bitcast(sums, _VECTOR)
 
     return _lanes(_lanes, _lanes, _lanes), emit
@@ -151,6 +150,53 @@ def total_of_products(typing: Any, sums: Any) -> Any:
         return _call(builder, name, _INT, builder.bitcast(arguments[0], _SUMS))
 
     return types.int32(_lanes), emit
+
+
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.sqrt.v{LANES}f64", _VECTOR, arguments[0])
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def paired(typing: Any, value: Any) -> Any:
+    """Each lane as two floats of single precision, both equal to it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        singles = builder.fptrunc(arguments[0], ir.VectorType(ir.FloatType(), LANES))
+        return builder.bitcast(builder.shuffle_vector(singles, singles, _SUMS([i // 2 for i in range(2 * LANES)])), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def unpaired(typing: Any, pairs: Any) -> Any:
+    """The sum of each lane's two singles."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fpext(builder.fadd(*_halves(builder, builder.bitcast(arguments[0], _PAIRS))), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def add_pairs(typing: Any, sums: Any, left: Any, right: Any) -> Any:
+    """`sums + left * right`, where each lane holds two singles."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, left, right = (builder.bitcast(argument, _PAIRS) for argument in arguments)
+        return builder.bitcast(_call(builder, f"llvm.fmuladd.v{2 * LANES}f32", _PAIRS, left, right, sums), _VECTOR)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    """The entries in even places, and those in odd ones."""
+    count = vector.type.count
+    places = ir.VectorType(_INT, count // 2)
+    return [builder.shuffle_vector(vector, vector, places([*range(first, count, 2)])) for first in (0, 1)]
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

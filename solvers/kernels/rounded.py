@@ -43,11 +43,12 @@ def round_off(
 
 @exact_kernel
 def products(
-    left: Shorts, left_units: Floats, right: Shorts, right_units: Floats, lower: bool, out: Floats
+    left: Shorts, left_units: Floats, right: Shorts, right_units: Floats, span: tuple[int, int], out: Floats
 ) -> None:
-    """`out = left @ right.T` in their units. If `lower`, one triangle is computed and mirrored."""
-    count, m, width = len(left), len(right), left.shape[1]
-    for j in range(0, m, 4):
+    """This span of the columns of `left @ right.T`, in their units. Of a square, half is mirrored."""
+    count, m, width = len(left), span[1], left.shape[1]
+    lower = left.ctypes.data == right.ctypes.data
+    for j in range(span[0], m, 4):
         columns = _origins(j, m, width)
         for k in range(j if lower else 0, count, 4):
             rows = _origins(k, count, width)

@@ -20,6 +20,9 @@ class QuadraticSolver(Protocol):
 
 
 class IterativeSolver(Protocol):
+    def times(self, b: Floats) -> Floats:
+        """Products with its Gram matrix."""
+
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
     ) -> Floats:

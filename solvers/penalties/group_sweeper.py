@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
+from solvers.design.blocks import in_lanes
+from solvers.design.matrix import Design
 from solvers.kernels import group_norms, group_sweeps
 from solvers.kernels.group_norms import Norms, Survey
-from solvers.kernels.lanes import aligned_zeros
+from solvers.kernels.lanes import LANES, aligned, aligned_zeros
+from solvers.kernels.parallel import chunks
 from solvers.penalties.base import QuadraticSolver
-from solvers.penalties.descent import last_two
-from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.arrays import EPS, Floats
 from solvers.types.watch import checkpoint
 
 MOST_SWEEPS = 200  # for one lambda, after which Newton's method takes over
 FELT = 1.5  # the common factor's curvature that blocks feel, all together, against their own
-
-Point = tuple[Floats, Floats]  # coefficients, and their product with the Gram matrix
+MILD = 0.7  # a block is not rotated while each column's products with the others sum to this share of its own
 
 
 class GroupSweeper:
@@ -25,102 +26,107 @@ class GroupSweeper:
         self, norms: Norms, root: Floats, newton: Callable[[Floats, Floats], QuadraticSolver]
     ) -> None:
         self.norms, self.root, self.newton, self.at = norms, root, newton, Survey.empty(norms)
-        self.blocks = _blocks(norms, root)
-        self.sizes = np.diff(self.blocks.starts)
+        self.columns, self.blocks = Design.of(root), _blocks(norms, root)
+        self.height = len(root) + 2 + self.blocks.columns.shape[1]
+        self.space = aligned(2 * group_sweeps.MEMORY * self.height, LANES)
         self.fallback: QuadraticSolver | None = None
-        self.solved: dict[float, Point] = {}
+        self.last = np.empty((2, 0, len(root)))
+
+    def times(self, b: Floats) -> Floats:
+        """Products with the Gram matrix. Newton's method comes back with the last solutions, less the first."""
+        solutions, products = self.last[:, -len(b) :]
+        if np.array_equal(b, solutions):
+            return np.asarray(products)
+        return self.columns.dots(self.columns.times(b))
 
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
     ) -> Floats:
-        out, linear = np.empty(starts.shape), np.broadcast_to(linear, starts.shape)
-        for k, lambda_ in enumerate(lambdas.tolist()):
-            if self.fallback is None:
-                start = self._start(lambda_, np.array(starts[k]))
-                if found := self._descend(linear[k], lambda_, float(aims[k]), reduction / 2, start):
-                    out[k], self.solved[lambda_] = found[0], found
-                    continue
-                self.fallback = self.newton(self.root @ self.root.T, start[0])
-            out[k:] = self.fallback.solve(linear[k:], lambdas[k:], 0.1 * aims[k:])
-            break
-        return out
+        if self.fallback:
+            return self.fallback.solve(linear, lambdas, 0.1 * aims)
+        b, pull = starts.copy(), linear - self.times(starts)
+        linear = np.broadcast_to(linear, b.shape)
+        for part in chunks(slice(0, len(lambdas)), LANES):
+            if not self._descend(linear[part], lambdas[part], aims[part], reduction / 2, b[part], pull[part]):
+                self.fallback = self.newton(self.root @ self.root.T, starts[0])
+                return self.solve(linear, lambdas, aims, starts)
+        self.last = np.array([b, linear - pull])
+        return b
 
-    def _start(self, lambda_: float, guess: Floats) -> Point:
-        """The last solution at this lambda, or the path carried on, or else the caller's guess."""
-        if lambda_ in self.solved:
-            return self.solved[lambda_]
-        if (trend := last_two(self.solved, lambda_)) is None:
-            return guess, self.root @ (guess @ self.root)
-        then, now = np.array(self.solved[trend[0]]), np.array(self.solved[trend[1]])
-        b, product = now + trend[2] * (now - then)
-        return b, product
-
-    def _descend(self, c: Floats, lambda_: float, aim: float, reduction: float, start: Point) -> Point | None:
-        """Sweep the blocks that are in or want in, and check all, until none is violated."""
-        (b, product), at, blocks, left = start, self.at, self.blocks, MOST_SWEEPS
-        live = np.ones(len(blocks.weights), bool)
-        while True:
+    def _descend(
+        self, c: Floats, lambdas: Floats, aims: Floats, reduction: float, b: Floats, pull: Floats
+    ) -> bool:
+        """Improve `b` and its `pull` in place, until no violation is over its aim or they shrink enough."""
+        left, (worst, multipliers) = MOST_SWEEPS, self._survey(pull, b, lambdas)
+        aims = np.maximum(np.maximum(aims, reduction * worst), 16 * EPS * np.abs(c).max())
+        while (worst > aims).any():
             checkpoint()
-            group_norms.survey(self.norms, pull := c - product, b, lambda_, 0.0, at)
-            worst = at.violation.max()
-            if left == MOST_SWEEPS:
-                aim = max(aim, reduction * worst, 16 * EPS * np.abs(c).max())
-            if worst <= aim:
-                return b, product
-            if left <= 0 or not worst < np.inf:
-                return None
-            live[: len(at.sizes)] = (at.sizes > 0) | (at.loads > lambda_)
-            self._decompose(np.flatnonzero(live & (blocks.corners < 0)))
-            before, b = b, b.copy()
-            left -= group_sweeps.descend(
-                blocks, np.flatnonzero(live), pull, at.slope, lambda_, aim / 2, left, b
-            )
-            if aim > 1e-6 * lambda_ * self.norms.weights.max(initial=0.0) > 0:  # Single precision will do.
-                product = product + blocks.columns @ ((b - before).astype(np.float32) @ blocks.columns)
-            else:
-                product = self.root @ (b @ self.root)
+            if left <= 0 or not worst.max() < np.inf:
+                return False
+            state, pulls = aligned_zeros(self.height, LANES), in_lanes(pull)
+            scales, goals, state[len(pulls)] = in_lanes(np.column_stack([lambdas, aims / 2, multipliers]))
+            state[: len(pulls)] = in_lanes(b)
+            left -= group_sweeps.descend(self.blocks, pulls, scales, goals, left, state, self.space)
+            b[:], pull[:] = state[: len(pulls), : len(b)].T, pulls[:, : len(b)].T
+            if not aims.min() > 1e-6 * lambdas[0] * self.norms.weights.max(initial=0.0) > 0:
+                pull[:] = c - self.columns.dots(self.columns.times(b))  # Single precision will not do.
+            if reduction and left > 0 and np.isfinite(pull).all():  # The caller checks for itself.
+                break
+            worst, multipliers = self._survey(pull, b, lambdas)
+        return True
 
-    def _decompose(self, new: Ints) -> None:
-        blocks = self.blocks
-        for size in set(self.sizes[new].tolist()):
-            chosen = new[self.sizes[new] == size]
-            values, vectors = np.linalg.eigh(group_sweeps.grams(blocks, chosen, size))
-            if blocks.l1.any():  # The lasso does not rotate, so the largest curvature stands for all.
-                values[:], vectors[:] = values[:, -1:], np.eye(size)
-            blocks.corners[chosen] = corners = (self.sizes**2).cumsum()[chosen] - size**2
-            blocks.bases[corners[:, None] + np.arange(size**2)] = vectors.swapaxes(1, 2).reshape(
-                len(chosen), -1
-            )
-            floor = 1e-5 * values[:, -1:] + 1e-300  # what single precision can tell from zero
-            blocks.curvatures[blocks.starts[chosen, None] + np.arange(size)] = np.maximum(values, floor)
+    def _survey(self, pull: Floats, b: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
+        """The worst violations, and how far the common factor is expected to move."""
+        at, loadings, violations, slopes = self.at, self.blocks.loadings, np.empty(b.shape), np.empty(b.shape)
+        for k, lambda_ in enumerate(lambdas.tolist()):
+            group_norms.survey(self.norms, pull[k], b[k], lambda_, 0.0, at)
+            violations[k], slopes[k] = at.violation, at.slope
+        felt = (b != 0) * loadings
+        strengths = np.maximum(felt @ loadings, np.abs(loadings).max() ** 2 + 1e-300)
+        return violations.max(axis=1), np.einsum("kj,kj->k", slopes, felt) / strengths
 
 
 def _blocks(norms: Norms, root: Floats) -> group_sweeps.Blocks:
     """The groups, and then each other coefficient on its own."""
     m, n = root.shape
-    # Whole, aligned vectors leave the inner loops no remainder, which would take as long as the rest.
-    columns = aligned_zeros(m, -(-n // 64) * 32).view(np.float32)
-    columns[:, :n] = root
+    columns = aligned(m, -(-n // (2 * LANES)) * LANES)
+    singles = columns.view(np.float32)
+    singles[:, :n], singles[:, n:] = root, 0
     others = np.flatnonzero(np.bincount(norms.members, minlength=m) == 0)
     starts = np.append(norms.starts, len(norms.members) + 1 + np.arange(len(others)))
-    # A factor that is strong enough to matter shows in a few columns, after a few powers.
-    sample = root[:: max(m // 64, 1)]
-    factor = sample[(sample**2).sum(axis=1).argmax()]
+    members, weights, sizes = np.append(norms.members, others), np.append(norms.weights, np.zeros(len(others))), np.diff(starts)
+
+    loadings, strength = _common_factor(singles)
+    softness = float(FELT / max(strength * len(starts) / m, FELT))
+    corners, bases, curvatures = np.full(len(sizes), -1), [np.empty(0)], np.empty(m)
+    for size in np.unique(sizes).tolist():
+        places = starts[:-1][chosen := (sizes == size).nonzero()[0], None] + np.arange(size)
+        grams = group_sweeps.grams(singles, np.sqrt(1 - softness) * loadings, members[places])
+        values = grams.diagonal(axis1=1, axis2=2).copy()
+        tied = (np.abs(grams).sum(axis=2) > (1 + MILD) * values).any(axis=1)
+        values[tied], vectors = np.linalg.eigh(grams[tied])
+        if norms.l1.any():  # The lasso does not rotate, so the largest curvature stands for all.
+            values[tied] = values[tied, -1:]
+        else:
+            corners[chosen[tied]] = sum(map(len, bases)) + size**2 * np.arange(len(vectors))
+            bases.append(vectors.swapaxes(1, 2).ravel())
+        floor = 1e-5 * values.max(axis=1, keepdims=True) + 1e-300  # what single precision can tell from zero
+        curvatures[places] = np.maximum(values, floor)
+    return group_sweeps.Blocks(
+        starts, members, weights, norms.l1, columns, loadings, softness, corners, np.concatenate(bases), curvatures
+    )
+
+
+def _common_factor(columns: np.ndarray) -> tuple[Floats, float]:
+    """The loadings on the strongest factor, and its curvature against a column's.
+
+    A factor that is strong enough to matter shows in a few columns, after a few powers."""
+    sample = columns[:: max(len(columns) // 64, 1)].astype(np.float64)
+    squares = np.einsum("ji,ji->j", sample, sample)
+    factor = sample[squares.argmax()]
     for _ in range(3):
         factor = sample @ factor @ sample
         factor /= np.linalg.norm(factor) or 1.0
-    factor = columns[:, :n] @ factor.astype(np.float32) @ columns[:, :n]
-    loadings = root @ (factor / (np.linalg.norm(factor) or 1.0)).astype(np.float64)
-    strength = loadings @ loadings / ((sample**2).sum(axis=1).mean() or 1.0) * len(starts) / m
-    return group_sweeps.Blocks(
-        starts,
-        np.append(norms.members, others),
-        np.append(norms.weights, np.zeros(len(others))),
-        norms.l1,
-        columns,
-        loadings,
-        float(FELT / max(strength, FELT)),
-        np.full(len(starts) - 1, -1),
-        np.empty((np.diff(starts) ** 2).sum()),
-        np.empty(m),
-    )
+    factor = (columns @ factor.astype(np.float32) @ columns).astype(np.float64)
+    loadings = (columns @ (factor / (np.linalg.norm(factor) or 1.0)).astype(np.float32)).astype(np.float64)
+    return loadings, float(loadings @ loadings / (squares.mean() or 1.0))

@@ -14,6 +14,7 @@ from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint
 
 SETTLED = 1e-4  # how closely overlapping groups share out a pull that they cannot hold
+FEWEST_SWEPT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,30 +46,15 @@ class NormPenalty(GroupedPenalty):
         return out
 
     def entry(self, pull: Floats) -> Floats:
-        groups, found = self.groups, Survey.empty(self.norms)
+        if self._separate:
+            outward = pull * np.where(pull > 0, self.upper > 0, self.lower < 0) if self._bounded else pull
+            return group_norms.entries(self.norms, np.ascontiguousarray(outward))
+        found = Survey.empty(self.norms)
         group_norms.survey(self.norms, np.ascontiguousarray(pull), np.zeros(len(pull)), 0.0, 1e-14, found)
-        outward = np.abs(found.slope)
-        if not self.l1.any():
-            return groups.least(found.loads)
-        # What the lasso leaves of a group's pull is convex in lambda, so Newton's method climbs to the root.
-        roots = np.zeros(len(groups.weights))
-        for _ in range(100):
-            left = np.maximum(outward - self.l1 * np.nan_to_num(groups.least(roots), posinf=0.0), 0.0)
-            size = np.sqrt(groups.sums(left**2))
-            slope = groups.weights + groups.sums(left * self.l1) / np.maximum(size, 1e-300)
-            roots += (step := (size - groups.weights * roots) / slope)
-            if not (step > 1e-14 * roots).any():
-                break
-        alone = np.divide(outward, self.l1, out=np.full(len(pull), np.inf), where=self.l1 > 0)
-        return np.minimum(groups.least(roots), alone)
+        return self.groups.least(found.loads)
 
     def holds(self, low: Floats, high: Floats) -> Mask | None:
-        if self.groups.overlap or self.q != 2:
-            return None
-        groups, excess = self.groups, np.maximum(np.maximum(high, -low) - self.l1, 0.0)
-        held = excess == 0
-        held[groups.members] = (groups.sums(excess * excess) <= groups.weights**2)[groups.owners]
-        return np.asarray(held)
+        return group_norms.entries(self.norms, np.maximum(high, -low)) <= 1 if self._separate else None
 
     def select(self, indices: Ints) -> "NormPenalty":
         bounds = self.lower[indices], self.upper[indices]
@@ -78,13 +64,20 @@ class NormPenalty(GroupedPenalty):
         return NormSolver(self.norms, gram, np.clip(start, self.lower, self.upper))
 
     def prefers_root(self, n: int) -> bool:
-        plain = self.q == 2 and not self.groups.overlap and np.isinf([self.lower, self.upper]).all()
-        return bool(
-            plain and len(self.l1) > max(n / 3, 100) and np.diff(self.groups.starts).max(initial=0) <= 100
-        )
+        many = len(self.l1) > max(n / 3, FEWEST_SWEPT)
+        return many and self._separate and not self._bounded and np.diff(self.groups.starts).max(initial=0) <= 100
 
     def root_solver(self, root: Floats) -> GroupSweeper:
         return GroupSweeper(self.norms, root, self.solver)
+
+    @property
+    def _separate(self) -> bool:
+        """Whether it is a group lasso, plain or sparse."""
+        return self.q == 2 and not self.groups.overlap
+
+    @lazy
+    def _bounded(self) -> bool:
+        return not (np.isinf(self.lower).all() and np.isinf(self.upper).all())
 
 
 class NormSolver(Descent):

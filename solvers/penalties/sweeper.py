@@ -35,6 +35,9 @@ class Sweeper:
         self.curvatures, self.rounds = sweeps.diagonal(gram.factors), MOST_ROUNDS
         self.successor: QuadraticSolver | None = None
 
+    def times(self, b: Floats) -> Floats:
+        return self.gram.times(b)
+
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
     ) -> Floats:
