@@ -7,7 +7,7 @@ from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
-from solvers.families import Gaussian, Poisson
+from solvers.families import Gaussian, Multinomial, Poisson
 from solvers.inference.bayes.posterior import posterior
 from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso, Mcp, Visa
 from solvers.methods.tree import Tree
@@ -34,6 +34,7 @@ def warm_up() -> None:
         for remedy in (Mcp(), Visa()):
             trace(study, remedy, Grid(count=2, min_ratio=0.9))
     cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
+    fit(Study(table, ["x"], np.arange(12.0) % 3, family=Multinomial()), Lasso(), 0.01)
     cross_validate(study, [Tree(1)], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))

@@ -60,7 +60,9 @@ class Sketch:
         out, units = np.empty((len(r), len(factor))), columns.units * factor
 
         def multiply(part: slice) -> None:
-            rounded.products(sides.digits, n * sides.units, columns.digits, units, (part.start, part.stop), out)
+            rounded.products(
+                sides.digits, n * sides.units, columns.digits, units, (part.start, part.stop), out
+            )
 
         parallel_map(multiply, shares(len(units), out.size * n / 8))
         rounded.add_outer(n * sides.means, (columns.means - centre) * factor, out)

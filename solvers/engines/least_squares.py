@@ -9,8 +9,9 @@ from solvers.design.matrix import Design
 from solvers.engines.loss import Evaluation, Loss, Solutions
 from solvers.engines.quadratic import factored, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
+from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks
-from solvers.penalties.base import Penalty
+from solvers.penalties.base import IterativeSolver, Penalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.path import Path
@@ -88,18 +89,22 @@ class LeastSquares(Loss):
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
-        known, linear = start.on(working), self.null_pull[None, working]
+        known, linear, gram = start.on(working), self.null_pull[None, working], None
+        sweeper: IterativeSolver | None
         if self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
-            solver = penalty.root_solver(self.design.select(working).root(self.weights))
-            values = solver.solve(linear, lambdas, aims, straight_on(start.lambdas, known, lambdas))
+            sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
         elif self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
-            gram = factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
-            values = penalty.sweeper(gram).solve(
-                linear, lambdas, aims, straight_on(start.lambdas, known, lambdas)
-            )
+            roots = np.sqrt(self.weights)[None, None]
+            sweeper = penalty.sweeper(factored(design, np.arange(design.p), roots, self.intercept)[0])
+        else:
+            gram = self.gram_of(working)
+            sweeper = penalty.gram_sweeper(gram) if len(lambdas) > 3 else None
+        if sweeper:
+            values = _sweep_along(sweeper, linear, lambdas, aims, start.lambdas, known)
         else:
             # Precision is nearly free here, and leaves the caller's own check room for its rounding.
-            values = penalty.solver(self.gram_of(working), known[-1]).solve(linear, lambdas, 0.02 * aims)
+            assert gram is not None
+            values = penalty.solver(gram, known[-1]).solve(linear, lambdas, 0.02 * aims)
         return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
 
     def hessian(self, working: Ints, point: Path) -> Floats:
@@ -116,3 +121,14 @@ class LeastSquares(Loss):
 
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         return self.y_spread + reach
+
+
+def _sweep_along(
+    sweeper: IterativeSolver, linear: Floats, lambdas: Floats, aims: Floats, at: Floats, known: Floats
+) -> Floats:
+    """A window of lambdas at a time, each starting on the line through the solutions `known` before it."""
+    values = np.empty((len(lambdas), linear.shape[1]))
+    for part in chunks(slice(0, len(lambdas)), LANES):
+        values[part] = sweeper.solve(linear, lambdas[part], aims[part], straight_on(at, known, lambdas[part]))
+        at, known = lambdas[part], values[part]
+    return values

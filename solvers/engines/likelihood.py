@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import combinations_with_replacement
+from itertools import combinations
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from solvers.engines.loss import Evaluation, Loss, Solutions
 from solvers.engines.newton import Newton
 from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
 from solvers.families.base import Family
+from solvers.kernels.dense import add_contrast
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.kernels.scores import weigh
 from solvers.penalties.base import Penalty
@@ -237,7 +238,9 @@ class Restriction:
                 roots = np.sqrt(weights)[None, None]
                 return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
             if rough and whole.intercept and m > 64 and design.is_roundable:
-                return Quadratic.rounded(design, weights, penalty, start[:m])
+                means, gram = design.rough_moments(weights)
+                corner = np.array([[weights.sum() + 1e-300]])
+                return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
         elif suits_sweeps(design, penalty):
             entries = design.n * (m * design.entries_per_row / design.p + len(eta))
             need_memory(32 * len(eta) * entries, "the curvature between each two classes")
@@ -245,7 +248,9 @@ class Restriction:
             roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
             return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
-        return Quadratic.explicit(self.anchored(self.hessian(eta), loose), penalty, start[:m])
+        return Quadratic.explicit(
+            *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough
+        )
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty
@@ -270,20 +275,25 @@ class Restriction:
         if self.predictors == 1:
             return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
 
-        # Each pair of classes has a Gram matrix of its own, negative between different classes.
+        # Each two classes have a Gram matrix, which adds to the blocks of both and is taken from theirs.
         predictor, column = np.divmod(self.slots, max(len(self.columns), 1))
         need_square(m + self.predictors)
         hessian = np.zeros((m + self.predictors, m + self.predictors))
-        for k, other in combinations_with_replacement(range(self.predictors), 2):
-            mine, theirs = np.flatnonzero(predictor == k), np.flatnonzero(predictor == other)
-            used = np.union1d(column[mine], column[theirs])
-            gram = self.design.select(used).gram(rows, whole.weights[rows] * np.abs(curvature(k, other)))
-            left, right = (
-                np.append(np.searchsorted(used, column[side]), len(used)) for side in (mine, theirs)
+        alike = None  # With no features, all pairs weigh the rows alike.
+        if (eta == eta[:, :1]).all():
+            alike = self.design.gram(rows, whole.weights[rows])
+        for pair in combinations(range(self.predictors), 2):
+            owned, between = [np.flatnonzero(predictor == k) for k in pair], -curvature(*pair)
+            if alike is None:
+                used = np.union1d(*(column[own] for own in owned))
+                gram = self.design.select(used).gram(rows, whole.weights[rows] * between)
+            else:
+                used, gram = np.arange(len(self.columns)), alike * between[0]
+            at = np.concatenate([np.append(own, m + k) for k, own in zip(pair, owned, strict=True)])
+            within = np.concatenate(
+                [np.append(np.searchsorted(used, column[own]), len(used)) for own in owned]
             )
-            block = gram[np.ix_(left, right)] * (1 if k == other else -1)
-            at = np.append(mine, m + k), np.append(theirs, m + other)
-            hessian[np.ix_(*at)], hessian[np.ix_(*at[::-1])] = block, block.T
+            add_contrast(gram, within, len(owned[0]) + 1, at, hessian)
         return hessian if whole.intercept else hessian[:m, :m]
 
     @lazy

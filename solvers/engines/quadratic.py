@@ -27,16 +27,12 @@ class Quadratic:
     iterative: bool
 
     @classmethod
-    def explicit(cls, hessian: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
-        gram, corner, coupling = without_intercepts(hessian, len(start))
+    def explicit(
+        cls, gram: Floats, corner: Floats, coupling: Floats, penalty: Penalty, start: Floats, rough: bool
+    ) -> "Quadratic":
+        if rough and (sweeper := penalty.gram_sweeper(gram)):
+            return cls(sweeper.times, sweeper, corner, coupling, True)
         return cls(Design.of(gram).times, penalty.solver(gram, start), corner, coupling, False)
-
-    @classmethod
-    def rounded(cls, design: Design, weights: Floats, penalty: Penalty, start: Floats) -> "Quadratic":
-        """For one predictor with an intercept, whose rows have these curvatures: to about four digits."""
-        means, gram = design.rough_moments(weights)
-        corner = np.array([[weights.sum() + 1e-300]])
-        return cls(Design.of(gram).times, penalty.solver(gram, start), corner, means[None], False)
 
     @classmethod
     def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> "Quadratic":

@@ -168,6 +168,17 @@ def add_gram(chunk: Floats, length: int, out: Floats, bands: int, band: int) -> 
 
 
 @kernel
+def add_contrast(gram: Floats, within: Ints, first: int, at: Ints, out: Floats) -> None:
+    """Add the entries of `gram` named by `within` to those of `out` named by `at`, but subtract the ones
+    between the `first` so many and the rest."""
+    for u in range(len(at)):
+        source, target = gram[within[u]], out[at[u]]
+        for v in range(len(at)):
+            entry = source[np.uint64(within[v])]
+            target[np.uint64(at[v])] += entry if (u < first) == (v < first) else -entry
+
+
+@kernel
 def mirror(lower: Floats) -> None:
     """Copy the lower triangle over the upper one."""
     for top in range(0, len(lower), 16):

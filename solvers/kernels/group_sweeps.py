@@ -121,7 +121,9 @@ def _sweep(blocks: Blocks, pull: Floats, lambdas: Any, b: Floats, work: Floats) 
         _products(blocks.columns, members, fit, goal)
         for u, j in enumerate(members):
             old = load(b, j * LANES)
-            store(goal, u * LANES, load(pull, j * LANES) - load(goal, u * LANES) + relief * splat(loadings[j]))
+            store(
+                goal, u * LANES, load(pull, j * LANES) - load(goal, u * LANES) + relief * splat(loadings[j])
+            )
             store(new, u * LANES, old)
             norm = norm + old * old
         if corner >= 0:
@@ -239,7 +241,9 @@ def _mix(space: Floats, slot: int, count: int, m: int, products: Floats, b: Floa
     for other in range(count):
         product = splat(1e-300 * (other == slot))
         for i in range(0, (m + 1) * LANES, LANES):
-            product = product + load(space, (MEMORY + slot) * size + i) * load(space, (MEMORY + other) * size + i)
+            product = product + load(space, (MEMORY + slot) * size + i) * load(
+                space, (MEMORY + other) * size + i
+            )
         store(products, (slot * MEMORY + other) * LANES, product)
         store(products, (other * MEMORY + slot) * LANES, product)
     for u in range(count):
@@ -250,10 +254,14 @@ def _mix(space: Floats, slot: int, count: int, m: int, products: Floats, b: Floa
         for v in range(count):
             ratio = load(system, v * width + u * LANES) / load(system, u * width + u * LANES)
             for i in range(0, width * (v != u), LANES):
-                store(system, v * width + i, load(system, v * width + i) - ratio * load(system, u * width + i))
+                store(
+                    system, v * width + i, load(system, v * width + i) - ratio * load(system, u * width + i)
+                )
     whole = splat(0.0)
     for u in range(count):
-        store(system, u * width, load(system, u * width + count * LANES) / load(system, u * width + u * LANES))
+        store(
+            system, u * width, load(system, u * width + count * LANES) / load(system, u * width + u * LANES)
+        )
         whole = whole + load(system, u * width)
     for u in range(count):
         store(system, u * width, load(system, u * width) / whole)

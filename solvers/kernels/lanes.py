@@ -166,7 +166,9 @@ def paired(typing: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         singles = builder.fptrunc(arguments[0], ir.VectorType(ir.FloatType(), LANES))
-        return builder.bitcast(builder.shuffle_vector(singles, singles, _SUMS([i // 2 for i in range(2 * LANES)])), _VECTOR)
+        return builder.bitcast(
+            builder.shuffle_vector(singles, singles, _SUMS([i // 2 for i in range(2 * LANES)])), _VECTOR
+        )
 
     return _lanes(_lanes), emit
 
@@ -187,7 +189,9 @@ def add_pairs(typing: Any, sums: Any, left: Any, right: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, left, right = (builder.bitcast(argument, _PAIRS) for argument in arguments)
-        return builder.bitcast(_call(builder, f"llvm.fmuladd.v{2 * LANES}f32", _PAIRS, left, right, sums), _VECTOR)
+        return builder.bitcast(
+            _call(builder, f"llvm.fmuladd.v{2 * LANES}f32", _PAIRS, left, right, sums), _VECTOR
+        )
 
     return _lanes(_lanes, _lanes, _lanes), emit
 

@@ -77,6 +77,10 @@ class Penalty(ABC):
         """A solver for a Gram matrix that is too large to form."""
         raise NotImplementedError
 
+    def gram_sweeper(self, gram: Floats) -> IterativeSolver | None:
+        """A solver that beats its `solver` on many lambdas with loose aims, if it has one."""
+        return None
+
     def prefers_root(self, n: int) -> bool:
         """Whether its `root_solver` beats its `solver`, for dense columns of this length."""
         return False

@@ -31,6 +31,9 @@ class Denoiser:
     penalty: FusedPenalty
     diagonal: Floats
 
+    def times(self, b: Floats) -> Floats:
+        return self.diagonal * b
+
     def solve(
         self,
         linear: Floats,

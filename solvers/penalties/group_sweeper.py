@@ -14,30 +14,30 @@ from solvers.penalties.base import QuadraticSolver
 from solvers.types.arrays import EPS, Floats
 from solvers.types.watch import checkpoint
 
-MOST_SWEEPS = 200  # for one lambda, after which Newton's method takes over
+MOST_SWEEPS = 150  # for a window of lambdas, after which Newton's method takes over
+SINGLE = 1e-5  # how far sweeps in single precision can shrink a violation
 FELT = 1.5  # the common factor's curvature that blocks feel, all together, against their own
 MILD = 0.7  # a block is not rotated while each column's products with the others sum to this share of its own
+
+
+Newton = Callable[[Floats, Floats], QuadraticSolver]
 
 
 class GroupSweeper:
     """For groups that do not overlap, with no bounds, and the Gram matrix `root @ root.T`."""
 
-    def __init__(
-        self, norms: Norms, root: Floats, newton: Callable[[Floats, Floats], QuadraticSolver]
-    ) -> None:
-        self.norms, self.root, self.newton, self.at = norms, root, newton, Survey.empty(norms)
-        self.columns, self.blocks = Design.of(root), _blocks(norms, root)
+    def __init__(self, norms: Norms, root: Floats, newton: Newton, gram: Floats | None = None) -> None:
+        self.norms, self.root, self.newton, self.gram = norms, root, newton, gram
+        self.blocks, self.at = _blocks(norms, root), Survey.empty(norms)
         self.height = len(root) + 2 + self.blocks.columns.shape[1]
         self.space = aligned(2 * group_sweeps.MEMORY * self.height, LANES)
         self.fallback: QuadraticSolver | None = None
         self.last = np.empty((2, 0, len(root)))
 
     def times(self, b: Floats) -> Floats:
-        """Products with the Gram matrix. Newton's method comes back with the last solutions, less the first."""
+        """Products with the Gram matrix. A GLM comes back with the last solutions, or the later ones."""
         solutions, products = self.last[:, -len(b) :]
-        if np.array_equal(b, solutions):
-            return np.asarray(products)
-        return self.columns.dots(self.columns.times(b))
+        return np.asarray(products) if np.array_equal(b, solutions) else self._exact(b)
 
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
@@ -48,10 +48,16 @@ class GroupSweeper:
         linear = np.broadcast_to(linear, b.shape)
         for part in chunks(slice(0, len(lambdas)), LANES):
             if not self._descend(linear[part], lambdas[part], aims[part], reduction / 2, b[part], pull[part]):
-                self.fallback = self.newton(self.root @ self.root.T, starts[0])
+                gram = self.root @ self.root.T if self.gram is None else self.gram
+                self.fallback = self.newton(gram, starts[0])
                 return self.solve(linear, lambdas, aims, starts)
         self.last = np.array([b, linear - pull])
         return b
+
+    def _exact(self, b: Floats) -> Floats:
+        if self.gram is not None:
+            return Design.of(self.gram).times(b)
+        return (columns := Design.of(self.root)).dots(columns.times(b))
 
     def _descend(
         self, c: Floats, lambdas: Floats, aims: Floats, reduction: float, b: Floats, pull: Floats
@@ -59,17 +65,18 @@ class GroupSweeper:
         """Improve `b` and its `pull` in place, until no violation is over its aim or they shrink enough."""
         left, (worst, multipliers) = MOST_SWEEPS, self._survey(pull, b, lambdas)
         aims = np.maximum(np.maximum(aims, reduction * worst), 16 * EPS * np.abs(c).max())
-        while (worst > aims).any():
+        while not (worst <= aims).all():
             checkpoint()
             if left <= 0 or not worst.max() < np.inf:
                 return False
             state, pulls = aligned_zeros(self.height, LANES), in_lanes(pull)
-            scales, goals, state[len(pulls)] = in_lanes(np.column_stack([lambdas, aims / 2, multipliers]))
+            near = np.maximum(aims / 2, SINGLE * worst)
+            scales, goals, state[len(pulls)] = in_lanes(np.column_stack([lambdas, near, multipliers]))
             state[: len(pulls)] = in_lanes(b)
             left -= group_sweeps.descend(self.blocks, pulls, scales, goals, left, state, self.space)
             b[:], pull[:] = state[: len(pulls), : len(b)].T, pulls[:, : len(b)].T
-            if not aims.min() > 1e-6 * lambdas[0] * self.norms.weights.max(initial=0.0) > 0:
-                pull[:] = c - self.columns.dots(self.columns.times(b))  # Single precision will not do.
+            if not (aims > 10 * SINGLE * worst).all():
+                pull[:] = c - self._exact(b)
             if reduction and left > 0 and np.isfinite(pull).all():  # The caller checks for itself.
                 break
             worst, multipliers = self._survey(pull, b, lambdas)
@@ -94,7 +101,11 @@ def _blocks(norms: Norms, root: Floats) -> group_sweeps.Blocks:
     singles[:, :n], singles[:, n:] = root, 0
     others = np.flatnonzero(np.bincount(norms.members, minlength=m) == 0)
     starts = np.append(norms.starts, len(norms.members) + 1 + np.arange(len(others)))
-    members, weights, sizes = np.append(norms.members, others), np.append(norms.weights, np.zeros(len(others))), np.diff(starts)
+    members, weights, sizes = (
+        np.append(norms.members, others),
+        np.append(norms.weights, np.zeros(len(others))),
+        np.diff(starts),
+    )
 
     loadings, strength = _common_factor(singles)
     softness = float(FELT / max(strength * len(starts) / m, FELT))
@@ -113,7 +124,16 @@ def _blocks(norms: Norms, root: Floats) -> group_sweeps.Blocks:
         floor = 1e-5 * values.max(axis=1, keepdims=True) + 1e-300  # what single precision can tell from zero
         curvatures[places] = np.maximum(values, floor)
     return group_sweeps.Blocks(
-        starts, members, weights, norms.l1, columns, loadings, softness, corners, np.concatenate(bases), curvatures
+        starts,
+        members,
+        weights,
+        norms.l1,
+        columns,
+        loadings,
+        softness,
+        corners,
+        np.concatenate(bases),
+        curvatures,
     )
 
 

@@ -14,7 +14,6 @@ from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint
 
 SETTLED = 1e-4  # how closely overlapping groups share out a pull that they cannot hold
-FEWEST_SWEPT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +62,20 @@ class NormPenalty(GroupedPenalty):
     def solver(self, gram: Floats, start: Floats) -> "NormSolver":
         return NormSolver(self.norms, gram, np.clip(start, self.lower, self.upper))
 
+    def gram_sweeper(self, gram: Floats) -> GroupSweeper | None:
+        if not (self._sweepable and len(gram)):
+            return None
+        return GroupSweeper(self.norms, cholesky(gram.copy()), self.solver, gram)
+
     def prefers_root(self, n: int) -> bool:
-        many = len(self.l1) > max(n / 3, FEWEST_SWEPT)
-        return many and self._separate and not self._bounded and np.diff(self.groups.starts).max(initial=0) <= 100
+        return len(self.l1) > max(n / 3, 100) and self._sweepable
 
     def root_solver(self, root: Floats) -> GroupSweeper:
         return GroupSweeper(self.norms, root, self.solver)
+
+    @lazy
+    def _sweepable(self) -> bool:
+        return self._separate and not self._bounded and np.diff(self.groups.starts).max(initial=0) <= 100
 
     @property
     def _separate(self) -> bool:

@@ -173,7 +173,7 @@ class WideClusterSolver(ClusterSolver):
         return super().solve(linear, lambdas, 0.05 * aims)
 
     def times(self, b: Floats) -> Floats:
-        return np.asarray(self.root @ (b @ self.root))
+        return np.asarray(b @ self.root @ self.root.T)
 
     def reduced(self, face: Face, count: int) -> Floats:
         moving = np.flatnonzero(face.owners[: len(self.b)] != kernels.FIXED)
