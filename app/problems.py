@@ -64,7 +64,9 @@ def _explained(error: Exception) -> tuple[int, Sequence[Refusal]]:
             return 413, [Refusal(message)]
         case OSError() if is_disk_full(error):
             log_error("disk_full", error)
-            message = "The store's disk is full, so nothing was stored. Delete datasets, models or jobs."
+            message = (
+                "The disk is full, so nothing was stored. Delete datasets, models or jobs, or free TMPDIR."
+            )
             return 507, [Refusal(message)]
     log_error("fault", error)
     return 500, [Refusal("The service has a fault. Its log holds the cause.")]

@@ -1,6 +1,5 @@
 """The two ways that columns are stored. A block presents `(x - centre) * factor` without forming it."""
 
-import mmap
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +11,7 @@ from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.lazy import lazy
-
-# A mapped table larger than this is streamed: its pages are given back as the rows go by.
-STREAMED_BYTES = 512 << 20
+from solvers.types.mapped import release
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,12 +215,3 @@ def in_lanes(vectors: Floats) -> Floats:
 
 
 Block = Dense | Sparse
-
-
-def release(values: Floats) -> None:
-    """Give back the resident pages of a large memory-mapped array; reading brings them in again."""
-    owner: object = values
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if isinstance(owner, mmap.mmap) and len(owner) > STREAMED_BYTES and hasattr(mmap, "MADV_DONTNEED"):
-        owner.madvise(mmap.MADV_DONTNEED)

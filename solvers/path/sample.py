@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.design.blocks import release
 from solvers.design.checks import numbers, require_columns, require_length, row_of, total_offset
 from solvers.design.encoding import sources_of
 from solvers.families.base import Family, Label, OutOfRange
@@ -12,6 +11,7 @@ from solvers.path.folds import Partition
 from solvers.path.study import Study
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, quoted
+from solvers.types.mapped import release
 from solvers.types.table import Column, Table, is_missing
 
 

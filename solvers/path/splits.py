@@ -5,7 +5,6 @@ from functools import partial, reduce
 
 import numpy as np
 
-from solvers.design.blocks import release
 from solvers.design.moments import Moments, sums_by_fold
 from solvers.design.terms import Term
 from solvers.kernels.parallel import chunks
@@ -14,6 +13,7 @@ from solvers.path.metrics import Scoring, score
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.types.arrays import Floats, Ints
+from solvers.types.mapped import release
 from solvers.types.path import Path
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.lazy import lazy
-from solvers.types.watch import need_memory
+from solvers.types.mapped import copy_rows, release
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +69,7 @@ class Table:
         if isinstance(self.numbers, csr_array):
             numbers = self.numbers[picks][:, rows]
         else:
-            need_memory(8 * len(picks) * len(rows), "a copy of the rows in use")
-            numbers = np.empty((len(picks), len(rows)))
-            for pick, target in zip(picks, numbers, strict=True):
-                np.take(self.numbers[pick], rows, out=target, mode="clip")
+            numbers = copy_rows(self.numbers, picks, rows)
         labels = {name: self.labels[name][rows] for name in names if name in self.labels}
         taken = Table(names, numbers, numeric, labels)
         gappy = self.incomplete.intersection(names)
@@ -80,7 +77,11 @@ class Table:
 
 
 def is_missing(column: Column) -> Mask:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+    if isinstance(column, Labels):
+        return column.codes < 0
+    missing = np.isnan(column)
+    release(column)
+    return missing
 
 
 def label_of(value: str | float) -> str:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from solvers.design import blocks
 from solvers.design.blocks import Dense, Sparse
 from solvers.design.matrix import Design
-from tests.solvers.problems import FAMILIES, draw, request
+from solvers.types import mapped
+from tests.solvers.problems import draw, request
 
 
 @pytest.mark.parametrize(
@@ -86,10 +86,17 @@ def test_three_forms_of_one_problem(post, family, n, levels, weighted, method):
         assert figures(post("/v1/cv", {**dense, **form})) == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch):
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch, gaps):
     X, y = draw(0, 3000, 4)
-    text = "x0,x1,x2,x3,y\n" + "\n".join(",".join(map(repr, row)) for row in np.column_stack([X, y]).tolist())
+    table = np.column_stack([X, y, np.ones(3000)])
+    if gaps:
+        table[5, 0], table[17, 4], table[40, 5] = np.nan, np.nan, 0
+    text = "x0,x1,x2,x3,y,w\n" + "\n".join(",".join(map(repr, row)) for row in table.tolist())
     stored = {"data": {"dataset": client.post("/v1/datasets", content=text).json()["id"]}, "target": "y"}
-    monkeypatch.setattr(blocks, "STREAMED_BYTES", 0)
-    streamed = post("/v1/cv", {**stored, "family": FAMILIES["gaussian"]})
-    assert streamed["mean"] == pytest.approx(post("/v1/cv", request(X, y))["mean"], rel=1e-12)
+    monkeypatch.setattr(mapped, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(mapped, "_STRETCH", 700)
+    monkeypatch.setattr(mapped, "need_memory", lambda *_: pytest.fail("The rows were copied to memory."))
+    streamed = post("/v1/cv", {**stored, "weights": "w", "missing": "drop"})
+    kept = np.delete(np.arange(3000), [5, 17, 40] * gaps)
+    assert streamed["mean"] == pytest.approx(post("/v1/cv", request(X[kept], y[kept]))["mean"], rel=1e-12)
