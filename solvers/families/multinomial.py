@@ -1,15 +1,15 @@
 """Several classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import softmax
 
-from solvers.families.base import Curvature, Family, Response
+from solvers.families.base import Curvature, Family, Label, Response
 from solvers.families.binomial import classes_of
 from solvers.types.arrays import Floats, Ints
-from solvers.types.errors import Refusal
-from solvers.types.table import Column
+from solvers.types.errors import Refusal, quoted
+from solvers.types.table import Column, label_of
 
 MOST_CLASSES = 100
 
@@ -20,6 +20,8 @@ class Multinomial(Family):
 
     name = "multinomial"
 
+    classes: tuple[Label, ...] = field(default=(), compare=False)  # It is no option: `read` sets it.
+
     def read(self, column: Column) -> Response:
         classes, codes = classes_of(column)
         if not 2 <= len(classes) <= MOST_CLASSES:
@@ -28,7 +30,7 @@ class Multinomial(Family):
                 f"{len(classes)}. Check the target, or choose a family for numbers.",
                 "target",
             )
-        return Response(codes.astype(np.float64), self, classes)
+        return Response(codes.astype(np.float64), replace(self, classes=classes), classes)
 
     def start(self, y: Floats, weights: Floats, offset: Floats | None) -> Floats:
         if offset is not None:
@@ -37,7 +39,8 @@ class Multinomial(Family):
             )
         shares = np.bincount(self.strata(y), weights)
         if not shares.all():
-            raise Refusal("The training rows lack one of the classes. Merge rare classes.", "target")
+            absent = quoted([label_of(self.classes[k]) for k in np.flatnonzero(shares == 0)])
+            raise Refusal(f"The training rows have none of the class {absent}. Merge rare classes.", "target")
         return np.log(shares) - np.log(shares).mean()
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -92,3 +92,10 @@ def test_the_data_is_never_echoed(post, fault):
     data = {"columns": {"x": [0.987654321, 1.0], "y": [0.987654321, 2.0]}}
     problem = post("/v1/fit", {"data": data, "target": "y", "lambda": 1} | fault, 422)
     assert "87654" not in json.dumps(problem)
+
+
+def test_a_fold_that_lacks_a_class_names_it(post):
+    columns = {"x": list(range(13)), "y": [*"ab" * 6, "rare"]}
+    body = {"data": {"columns": columns}, "target": "y", "family": "multinomial", "method": "ridge"}
+    [failure] = post("/v1/cv", body | {"folds": 4})["folds"]["failed"]
+    assert "class 'rare'" in failure["message"]

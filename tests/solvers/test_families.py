@@ -1,7 +1,6 @@
 """Each family against finite differences, and its plain fit against R."""
 
 import typing
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from tests.solvers.problems import draw, request
 def every_link():
     for family in FAMILIES.values():
         required = {"theta": 3.0} if family.name == "negative_binomial" else {}
-        links = typing.get_args(typing.get_type_hints(family)["link"]) if fields(family) else [None]
+        links = typing.get_args(typing.get_type_hints(family).get("link")) or [None]
         for link in links:
             yield pytest.param(
                 family(**required, **({"link": link} if link else {})), id=f"{family.name}-{link}"
