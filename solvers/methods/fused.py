@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import coo_array
 
+from solvers.design.encoding import Encoding
 from solvers.design.matrix import Design
-from solvers.design.terms.categories import Category
+from solvers.design.spellings import rising_order
+from solvers.design.terms.categories import Category, Levels
 from solvers.engines.continuation import resting_point, solve_path
 from solvers.methods.structured import Structured, columns_of
 from solvers.path.method import span_below
@@ -118,7 +120,7 @@ class FusedLasso(Structured):
                 "Give either chains or edges. A chain can be written as its edges.", "method", "edges"
             )
         encoding = problem.layout.encoding
-        levels = {e.name: e.level_names for e in encoding.encoders.values() if isinstance(e, Category)}
+        levels, ordered = _in_order(encoding)
         references = [name for own in levels.values() for name in own if name not in encoding.positions]
         names = problem.names + references
         nodes = encoding.positions | {name: problem.p + k for k, name in enumerate(references)}
@@ -128,7 +130,9 @@ class FusedLasso(Structured):
                 features = levels.get(features[0], features)
             found: list[int] = []
             for k, name in enumerate(features):
-                found += [nodes[name]] if name in nodes else columns_of(problem, name, *at, k)
+                found += (
+                    [nodes[name]] if name in nodes else ordered[columns_of(problem, name, *at, k)].tolist()
+                )
             return found
 
         if self.edges is not None:
@@ -142,7 +146,7 @@ class FusedLasso(Structured):
         elif self.chains is not None:
             chains = [chain(features, "chains", k) for k, features in enumerate(self.chains)]
         else:
-            chains = [chain(encoding.term_names) if len(encoding.features) == 1 else list(range(problem.p))]
+            chains = [chain(encoding.term_names) if len(encoding.features) == 1 else ordered.tolist()]
         walk = np.array([node for each in chains for node in each], np.int64)
         kept = np.append(problem.deviations > 0, np.ones(len(references), bool))[walk]
         walk, owners = walk[kept], np.repeat(np.arange(len(chains)), list(map(len, chains)))[kept]
@@ -150,6 +154,21 @@ class FusedLasso(Structured):
         # An edge that is given twice, in either direction, counts once.
         firsts = np.unique(edges.min(axis=0) * len(names) + edges.max(axis=0), return_index=True)[1]
         return Graph(names, edges[:, np.sort(firsts)])
+
+
+def _in_order(encoding: Encoding) -> tuple[dict[str, list[str]], Ints]:
+    """Each category's levels, and all columns, with bands such as 5-9 and 10-14 in their numbers' order."""
+    levels, columns = {}, np.arange(encoding.starts[-1])
+    for at, encoder in encoding.encoders.items():
+        if isinstance(encoder, Category):
+            names = encoder.level_names
+            if isinstance(encoder, Levels):
+                names = [names[k] for k in rising_order(encoder.levels)]
+            levels[encoder.name] = names
+            columns[encoding.span(at)] = [
+                encoding.positions[name] for name in names if name in encoding.positions
+            ]
+    return levels, columns
 
 
 def _denoises(problem: Problem) -> bool:

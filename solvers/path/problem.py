@@ -236,6 +236,7 @@ class Problem:
         for at, encoder in self.layout.encoding.encoders.items():
             if not isinstance(term := self.sample.study.features[at], str):
                 notices += term.notices(encoder)
+            notices += encoder.doubts()
         if len(constant):
             names = quoted([self.names[j] for j in constant])
             notices.append(Notice("constant_column", f"Constant, so given coefficient 0: {names}."))

@@ -204,3 +204,22 @@ def test_refusals(ask, method, fields, pointer, words):
         **{"features": ["sex", "a", "c", *["band"] * ("target" not in fields)]} | fields,
     )["errors"][0]
     assert error["pointer"].endswith(pointer) and words in error["message"]
+
+
+@pytest.mark.parametrize(
+    "bands",
+    [
+        ["<25", "25-29", "30-35", ">35"],
+        ["0-9", "20-99", "100+"],
+        ["(-inf, -5]", "(-5, 5]", "(5, 10]", "(10, inf]"],
+    ],
+)
+@pytest.mark.parametrize("chains", [None, [["band"]], [["x", "band"]]])
+def test_bands_are_neighbours_in_the_order_of_their_numbers(post, bands, chains):
+    n = 3 * len(bands)
+    columns = {"x": [k * k % 7 for k in range(n)], "band": bands * 3, "y": list(range(n))}
+    method = {"name": "fused_lasso", "chains": chains}
+    runs = post("/v1/fit", {"data": {"columns": columns}, "target": "y", "method": method, "lambda": 0.1})[
+        "runs"
+    ]
+    assert [name for run in runs for name in run["features"] if name != "x"] == [f"band[{b}]" for b in bands]

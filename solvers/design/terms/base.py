@@ -110,6 +110,10 @@ class Encoder(Feature):
     def encode(self, columns: Columns) -> Floats | Indicators:
         """Its columns, one row of the array for each."""
 
+    def doubts(self) -> list[Notice]:
+        """What it learned that may be a mistake in the data."""
+        return []
+
     def unseen(self, columns: Columns) -> dict[str, Mask]:
         """For each source, the rows that hold a level it was not trained on."""
         return {}

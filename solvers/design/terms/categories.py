@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.design.spellings import respelled
 from solvers.design.terms.base import (
     Basis,
     Coding,
@@ -81,6 +82,10 @@ class Levels(Category):
 
     def encode(self, columns: Columns) -> Indicators:
         return Indicators(_positions(as_labels(columns(self.column)), self.coded))
+
+    def doubts(self) -> list[Notice]:
+        twins = respelled(self.levels)
+        return [Notice("similar_levels", f"Column {quoted([self.column])} has {twins}.")] if twins else []
 
     def unseen(self, columns: Columns) -> dict[str, Mask]:
         return {self.column: _positions(as_labels(columns(self.column)), self.levels) < 0}
