@@ -13,7 +13,9 @@ collect_ignore = ["cluster"]
 
 def pytest_terminal_summary(terminalreporter, config):
     if not any("cluster" in argument for argument in config.args):
-        terminalreporter.line("Not run: tests/cluster, which needs SeaweedFS and Dask. Use .ci/cluster.")
+        terminalreporter.line(
+            "Not run: tests/cluster, which needs SeaweedFS, Dask and PostgreSQL. Use .ci/cluster."
+        )
 
 
 @pytest.fixture(scope="session")
