@@ -12,6 +12,9 @@ from app.storage import layout
 from app.storage.store import Store
 from app.tables.source import Source
 from solvers.types.errors import quoted
+from solvers.types.watch import need_to_wait
+
+_FEW_CELLS = 1 << 14  # So many are read in no more time than a small body is.
 
 
 class Datasets:
@@ -33,6 +36,8 @@ class Datasets:
         """The table, mapped read-only. It stays readable if the dataset is deleted meanwhile."""
         with _known(dataset_id, "data", "dataset"):
             index = self._index(dataset_id)
+            if index.n_rows * len(index.names) > _FEW_CELLS:
+                need_to_wait()
             return layout.open_table(index, lambda name: self.store.local("datasets", dataset_id, name))
 
     def describe(self, dataset_id: str) -> dict[str, Any]:

@@ -120,6 +120,8 @@ class Store:
     @_reaching()
     def local(self, *key: str) -> Path:
         """A path on this machine for a file that never changes. A remote one is copied here."""
+        if self._is_local:
+            return Path(self._path(key))
         need_to_wait()
 
         def fetch(target: Path) -> None:
@@ -127,7 +129,7 @@ class Store:
                 self._fs.get_file(self._path(key), str(folder / "content"))
                 os.replace(folder / "content", target)
 
-        return Path(self._path(key)) if self._is_local else self._copies.get(self._checked(key), fetch)
+        return self._copies.get(self._checked(key), fetch)
 
     def key_of(self, file: str) -> tuple[str, ...]:
         """The key for which `local` gave this path."""

@@ -108,12 +108,13 @@ def test_a_full_queue_refuses_long_requests_and_lets_short_ones_by(start, until,
     assert "shrinkd_requests_running 0.0" in service.get("/metrics").text
 
 
-@pytest.mark.parametrize("sign", [None, "time", "memory", "save", "dataset"])
+@pytest.mark.parametrize("sign", [None, "time", "memory", "save", "dataset", "small dataset"])
 def test_only_what_is_quick_stays_on_the_event_loop(start, monkeypatch, small, sign):
     service, threads, answer = start(), [], fitting.fit_answer
     monkeypatch.setattr("app.work.quick._MOST_SECONDS", 0 if sign == "time" else 60)
-    if sign == "dataset":
-        dataset = service.post("/v1/datasets", content="x,y\n1,2\n2,3\n").json()["id"]
+    if sign in ("dataset", "small dataset"):
+        content = "x,y\n" + "1,2\n2,3\n" * (5000 if sign == "dataset" else 1)
+        dataset = service.post("/v1/datasets", content=content).json()["id"]
         small |= {"data": {"dataset": dataset}, "target": "y"}
 
     def noting(*arguments):
@@ -124,7 +125,7 @@ def test_only_what_is_quick_stays_on_the_event_loop(start, monkeypatch, small, s
 
     monkeypatch.setattr(fitting, "fit_answer", noting)
     assert service.post("/v1/fit", json=small | {"save": sign == "save"}).is_success
-    assert [name.startswith("request") for name in threads] == [sign is not None]
+    assert [name.startswith("request") for name in threads] == [sign not in (None, "small dataset")]
 
 
 def test_a_deadline_stops_the_work(start, endless):
