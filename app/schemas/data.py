@@ -1,5 +1,7 @@
 """The forms of `data`, for the OpenAPI document. `app.tables.inline` does the decoding."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 Cell = float | str | bool | None
@@ -9,7 +11,13 @@ class _Form(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class ColumnsData(_Form):
+class _Inline(_Form):
+    totals: Literal["error", "keep"] = Field(
+        "error", description="A fit refuses a row that looks like the total of others, unless this is `keep`."
+    )
+
+
+class ColumnsData(_Inline):
     """A table by columns: the quickest form to send inline."""
 
     columns: dict[str, list[Cell]] = Field(
@@ -17,7 +25,7 @@ class ColumnsData(_Form):
     )
 
 
-class RecordsData(_Form):
+class RecordsData(_Inline):
     """A table by rows."""
 
     records: list[dict[str, Cell]] = Field(
@@ -40,7 +48,7 @@ class SparseMatrix(_Form):
     values: list[float | None] = Field(description="Each cell's value. Null is missing.")
 
 
-class MatrixData(_Form):
+class MatrixData(_Inline):
     """A numeric matrix and its response."""
 
     X: list[list[float | None]] | SparseMatrix = Field(description="Rows of numbers, or a sparse matrix.")

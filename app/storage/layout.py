@@ -5,7 +5,7 @@ line for each text column. `table.json` names the columns, and `summary.json` de
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,6 +29,8 @@ NUMBERS, CODES, LEVELS, SUMMARY, INDEX = (
 )
 FILES = (NUMBERS, CODES, LEVELS, SUMMARY, INDEX)
 
+_HEADER_BYTES = 128  # numpy pads that of any matrix to this
+_TEXTS_AT_ONCE = 1 << 16
 _PREVIEW_ROWS = 5
 _PREVIEW_LENGTH = 100
 
@@ -70,7 +72,8 @@ def write_table(columns: Iterable[Named], folder: Path) -> str:
             if isinstance(column, Labels):
                 start = levels.tell()
                 append(codes, np.ascontiguousarray(column.codes, "<i4"))
-                append(levels, msgspec.json.encode(column.levels) + b"\n")
+                for part in _json_line(column.levels):
+                    append(levels, part)
                 index.levels[name] = start, levels.tell()
             else:
                 append(numbers, np.ascontiguousarray(column, "<f8"))
@@ -93,23 +96,26 @@ def read_index(content: bytes) -> Index:
 
 
 def open_table(index: Index, locate: Callable[[str], Path]) -> Source:
-    def mapped(name: str) -> Any:
-        return np.asarray(np.load(locate(name), mmap_mode="r", allow_pickle=False))
+    def mapped(name: str, dtype: str, n_columns: int) -> Any:
+        """Parsing the header, as `np.load` would, takes a sixth of a small table's fit."""
+        return np.asarray(np.memmap(str(locate(name)), dtype, "r", _HEADER_BYTES, (n_columns, index.n_rows)))
 
     numeric = index.names
     labels: Mapping[str, Labels] = {}
     if index.levels:
         numeric = [name for name in index.names if name not in index.levels]
-        labels = _StoredLabels(mapped(CODES), locate(LEVELS), index.levels)
-    table = Table(index.names, mapped(NUMBERS), numeric, labels, frozenset(index.incomplete))
-    return Source(table, None, index.kinds)
+        labels = _StoredLabels(mapped(CODES, "<i4", len(index.levels)), locate(LEVELS), index.levels)
+    table = Table(
+        index.names, mapped(NUMBERS, "<f8", len(numeric)), numeric, labels, frozenset(index.incomplete)
+    )
+    return Source(table, None, index.kinds, may_hold_totals=False)
 
 
 class _StoredLabels(Mapping[str, Labels]):
     """Decodes a column's levels on first use, so that an unused million policy numbers cost nothing."""
 
     def __init__(self, codes: Ints, levels: Path, ranges: dict[str, tuple[int, int]]) -> None:
-        self._levels = np.memmap(levels, np.uint8, "r")
+        self._levels = np.memmap(str(levels), np.uint8, "r")
         self._codes, self._ranges = codes, ranges
         self._rows = {name: row for row, name in enumerate(ranges)}
         self._opened: dict[str, Labels] = {}
@@ -130,8 +136,16 @@ class _StoredLabels(Mapping[str, Labels]):
         return len(self._ranges)
 
 
+def _json_line(texts: Sequence[str]) -> Iterator[bytes]:
+    """In parts, since there may be millions."""
+    yield b"["
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        yield b"," * (start > 0) + msgspec.json.encode(texts[start : start + _TEXTS_AT_ONCE])[1:-1]
+    yield b"]\n"
+
+
 def _write_header(file: BinaryIO, dtype: str, *shape: int) -> None:
-    # numpy pads every such header to 128 bytes, so the final one takes the first one's place.
+    """The final one takes the first one's place."""
     file.seek(0)
     np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 import numpy as np
@@ -38,6 +39,7 @@ _ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `
 _ARRAYS = "an object with an array for each column"
 _COLUMNS_FIRST = re.compile(rb'\{\s*"columns"\s*:')
 _TEXT = msgspec.json.Decoder(str)
+_TOTALS = msgspec.json.Decoder(Literal["error", "keep"] | None)
 
 
 class Stored(Protocol):
@@ -49,7 +51,13 @@ def read_data(raw: Json, datasets: Stored) -> Source:
     if arrays := _only_columns(raw):
         return _columns(arrays)
     fields = members(raw, _ONE_FORM, "data")
-    check_keys(fields, (*_FORMS, "y", "feature_names"), "data")
+    check_keys(fields, (*_FORMS, "y", "feature_names", "totals"), "data")
+    totals = decode(_TOTALS, fields.pop("totals", b"null"), '"error" or "keep"', "data", "totals")
+    source = _in_its_form(fields, datasets)
+    return replace(source, may_hold_totals=False) if totals == "keep" else source
+
+
+def _in_its_form(fields: dict[str, msgspec.Raw], datasets: Stored) -> Source:
     if sum(form in fields for form in _FORMS) != 1:
         raise Refusal(f"Expected {_ONE_FORM}.", "data")
     if "X" in fields:

@@ -13,12 +13,19 @@ ROW_LABELS = "(row)"
 _INDEX_NAME = re.compile(r"|\(row\)|Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|row[._]?names")
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key)|id[\W_].*|(policy|claim|customer|account|order|case|row|serial)"
-    r"[\W_]?(id|no\.?|nr|num|number))|.*[a-z](Id|ID)|I[Dd][A-Za-z][a-z]+"
+    r"[\W_]?(id|no\.?|nr|num|number)|index|idx|level_0|row|obs|no\.?|nr\.?|#)"
+    r"|.*[a-z](Id|ID)|I[Dd][A-Za-z][a-z]+"
 )
 _MEASUREMENT = re.compile(
     r"[-+]?[$€£¥]? ?[-+]?(\d[\d,.]*[.,]\d+(e[-+]?\d+)?|\d[\d,.]*( ?[%$€£]| [a-z]{1,3}))"
 )
 _DATE_CODE = re.compile(r"(19|20)\d\d((0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(T\d{4,6}Z?)?|-?W[0-5]\d)")
+# "Paid to date" is an amount, and so may be a "start" that is not the whole name.
+_DATE_NAME = re.compile(
+    r"(?i:(?!(.*[\W_])?to[\W_]?date)(.*[\W_])?(date|datum|dob|timestamp)([\W_].*)?|(birth|start|end)date|birthday"
+    r"|day|start|end|inception|expiry)|(?!.*ToDate)(.*[a-z])?Date([A-Z].*)?"
+)
+_SERIAL_DAYS = (7306, 73051)  # 1920 to 2100, as spreadsheets count
 _FEW_ROWS = 10  # Below this, values that never repeat are no sign of anything.
 _MANY_LEVELS = 20
 _SAMPLE = 100
@@ -30,7 +37,7 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
         return "row_labels"
     if known is not None:
         return known
-    if _holds_date_codes(column):
+    if _holds_date_codes(column) or _holds_serial_dates(name, column):
         return "date_code"
     if isinstance(column, Labels):
         return _kind_of_text(column)
@@ -54,6 +61,13 @@ def _holds_date_codes(column: Column) -> bool:
     if not 19e6 < np.fmin.reduce(column) < np.fmax.reduce(column) < 21e6:
         return False
     return all(_DATE_CODE.fullmatch(f"{value:.17g}") for value in np.unique(column[~np.isnan(column)]))
+
+
+def _holds_serial_dates(name: str, column: Column) -> bool:
+    """By their values alone, they cannot be told from salaries."""
+    if isinstance(column, Labels) or not _DATE_NAME.fullmatch(name):
+        return False
+    return bool(_SERIAL_DAYS[0] <= np.fmin.reduce(column) and np.fmax.reduce(column) <= _SERIAL_DAYS[1])
 
 
 def _kind_of_text(column: Labels) -> Kind | None:

@@ -4,6 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from app.tables.sums import SIGN, Sums
+from solvers.design.checks import row_of
+from solvers.design.spellings import respelled
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, Labels, Table
 
@@ -15,7 +20,7 @@ Kind = Literal[
 _DOUBTS: dict[Kind, str] = {
     "date": "holds dates, which as a feature are a trend in days",
     "unclear_date": "holds dates",
-    "date_code": "holds dates written as codes, such as 20240131, which are no measure of time",
+    "date_code": "holds dates written as codes, such as 20240131 or a spreadsheet's 45322",
     "identifier": "looks like an identifier: nearly every row has its own value",
     "free_text": "looks like free text: as a feature, each text would be a category",
     "numbers_as_text": "holds numbers written as text, so each would be a category. Send plain numbers",
@@ -40,6 +45,21 @@ class Source:
     y_is_boolean: bool = False
     unnamed_width: int | None = None  # the number of columns of a matrix that came with no names
     written_dates: Mapping[str, Labels] = field(default_factory=dict)  # only of inline data
+    may_hold_totals: bool = True  # An upload was searched for them when it was stored.
+
+    def require_no_totals(self) -> None:
+        if not self.may_hold_totals or not isinstance(self.table.numbers, np.ndarray):
+            return
+        sums = Sums()
+        for columns in (self.y, self.table.numbers, *self.table.labels.values()):
+            if columns is not None:
+                sums.add(columns)
+        if (row := sums.total()) is not None or (row := sums.subtotal()) is not None:
+            raise Refusal(
+                f"In the data, {row_of(row)} looks like a totals row: {SIGN}. Leave such rows out, "
+                'or add `"totals": "keep"` to `data` if they are data.',
+                "data",
+            )
 
     def require_clear_dates(self, names: Collection[str], *at: str) -> None:
         """An unclear date is refused only where it is read as a time, so that it does no harm unused."""
@@ -65,4 +85,11 @@ class Source:
                 f"list the columns to use in `features`, with or without it.{more}",
                 "features",
             )
+        for name in self.table.labels:
+            if name not in skipped and (twins := respelled(self.table.labels[name].levels)):
+                raise Refusal(
+                    f"Column {quoted([name])} has {twins}. Spell them alike or, if they do differ, list the "
+                    "columns to use in `features`.",
+                    "features",
+                )
         return [name for name in self.table.names if name not in skipped]

@@ -215,7 +215,7 @@ def test_late_cells_count_as_much_as_early_ones(monkeypatch, read_here):
     head = "a,b\n" + "1,10115\n" * 30_000
     table = read_here(head + "1.5,01067\n")
     assert table["a"][-1] == 1.5
-    assert table["b"].levels == ["01067", "10115"]
+    assert list(table["b"].levels) == ["01067", "10115"]
     with pytest.raises(Refusal, match="'a', row 30002, holds 'one'"):
         read_here(head + "one,2\n")
 
@@ -244,3 +244,15 @@ def test_subtotals_are_followed_across_chunks(read, monkeypatch):
     groups = [[f"g{k},{i}" for i in range(30)] + [f"Total g{k},435"] for k in range(4)]
     content = "\n".join(["a,b", *(row for group in groups for row in group)])
     assert read(content, totals="drop").table["b"].tolist() == list(range(30)) * 4
+
+
+def test_texts_that_hardly_repeat_are_coded_alike(monkeypatch, read_here):
+    keys = [None if k % 50 == 7 else f"P{k * 37 % 290}" for k in range(300)]
+    frame = pl.DataFrame({"^key.*$": keys, "*": ["b", None, "a"] * 100, "y": range(300)})
+    monkeypatch.setattr(cells, "_MANY_ROWS", 299)
+    for content in frame.write_csv(), written(frame.write_parquet):
+        table = read_here(content)
+        for name in frame.columns[:2]:
+            levels, expected = list(table[name].levels), frame.get_column(name).to_list()
+            assert levels == sorted(set(expected) - {None})
+            assert [levels[code] if code >= 0 else None for code in table[name].codes] == expected

@@ -21,6 +21,9 @@ def source_of(columns):
     [
         ("policy", [f"P{i}" for i in range(40)], "identifier"),
         ("policy_id", list(range(1000, 1040)), "identifier"),
+        ("index", list(range(40)), "identifier"),
+        ("start_date", [45322, None, 45323.5], "dates written as codes"),
+        ("InceptionDate", [45322, 45400], "dates written as codes"),
         ("note", [f"the driver called back on day {i % 30}" for i in range(40)], "free text"),
         ("start", ["2024-01-31", "2024-02-01"] * 20, "dates"),
         ("start", ["01/02/2024", "01/03/2024"] * 20, "dates"),
@@ -43,6 +46,10 @@ def test_ordinary_columns_are_features_and_row_labels_are_not():
         "year": list(range(1900, 2100)),
         "t": list(range(200)),
         "paid": rng.permutation(200).tolist(),
+        "index": rng.uniform(90, 110, 200).tolist(),
+        "paid_to_date": [45322, 45400] * 100,
+        "start_salary": [45322, 45400] * 100,
+        "day": [1, 2] * 100,
         "turnover": [20240131, 20245000] * 100,
         "key_rate": rng.normal(size=200).tolist(),
         "postcode": [f"{code:05}" for code in rng.integers(0, 250, 200)],
@@ -126,3 +133,14 @@ def test_levels_and_labels_that_look_like_dates_stay_text(client):
     assert_allclose(scored.json()["predictions"], [0.5])
     unseen = client.post("/v1/predict", json={"model": model, "data": {"columns": {"g": ["2030-01"]}}})
     assert "level '2030-01' in" in unseen.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "typed", ["Zürich Ost", "zürich ost ", "zürich\xa0ost", "zu\u0308rich ost", "zürich ost."]
+)
+def test_two_spellings_of_a_level_are_never_two_levels_unremarked(post, typed):
+    columns = {"zone": ["zürich ost", "bern", typed] * 2, "gene": ["Aa", "aa", "AA"] * 2, "y": list(range(6))}
+    body = {"data": {"columns": columns}, "target": "y", "lambda": 1}
+    assert repr(typed) in post("/v1/fit", body, 422)["detail"]
+    [warning] = post("/v1/fit", body | {"features": ["zone", "gene"]})["warnings"]
+    assert warning["code"] == "similar_levels" and "'zone'" in warning["message"]

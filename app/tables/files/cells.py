@@ -1,6 +1,7 @@
 """What a column of text cells stands for: numbers, booleans, dates or categories."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
 from app.tables.files import numbers
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.source import Kind, Named
-from solvers.types.arrays import Floats, Mask
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Labels
 
@@ -35,6 +36,7 @@ MISSING_NUMBER = [*MISSING, "none", "nil", "missing", "-", "--", "–", "—", "
 
 EXACT_INTEGERS = 2.0**53
 _GROUP_CELLS = 4_000_000
+_MANY_ROWS = 1_000_000
 
 
 def groups(n_columns: int, n_rows: int) -> Iterator[range]:
@@ -43,8 +45,17 @@ def groups(n_columns: int, n_rows: int) -> Iterator[range]:
     return (range(start, min(start + size, n_columns)) for start in range(0, n_columns, size))
 
 
-def compact() -> pl.Categorical:
-    """A type that holds a text in 4 bytes a row, and shares nothing with other uploads."""
+def compact_types(head: pl.LazyFrame, n_rows: int) -> dict[Any, pl.DataType]:
+    """For a table's text columns, judged by its first rows: a type that holds a text in 4 bytes a row, and
+    shares nothing with other uploads. Texts that hardly repeat take far less as they are."""
+    names = [name for name, dtype in head.collect_schema().items() if dtype == pl.String]
+    if n_rows > _MANY_ROWS and names:
+        first = head.head(_MANY_ROWS // 10).select(pl.selectors.string()).collect()
+        names = [name for name in names if first[name].n_unique() < 0.9 * len(first)]
+    return dict.fromkeys(names, _compact())
+
+
+def _compact() -> pl.Categorical:
     return pl.Categorical(pl.Categories.random())
 
 
@@ -60,6 +71,37 @@ def loses_digits(written: pl.Series, values: Floats) -> bool:
     return written.filter(~np.isnan(values)).n_unique() > len(np.unique(values[~np.isnan(values)]))
 
 
+def _coded(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    """The different texts in order, and each cell's place among them, or -1 for a null."""
+    if isinstance(cells.dtype, pl.Categorical):
+        distinct = cells.unique().drop_nulls()
+        texts, places = _coded(distinct.cast(pl.String))
+        keys = distinct.to_physical().to_numpy()
+        ranks = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
+        ranks[keys] = places
+        return texts, ranks[cells.to_physical().fill_null(len(ranks) - 1).to_numpy()]
+    if cells.dtype != pl.String:
+        return _coded(cells.cast(pl.String).cast(_compact()))
+    order = cells.arg_sort()  # Nulls come first.
+    ordered, codes = cells.gather(order), np.empty(len(cells), np.int32)
+    is_new = ordered.ne_missing(ordered.shift())
+    codes[order.to_numpy()] = is_new.to_numpy().cumsum(dtype=np.int32) - 1
+    return ordered.filter(is_new), codes
+
+
+class _Levels(Sequence[str]):
+    """Texts that stay in polars, where a million policy numbers take a third of the memory."""
+
+    def __init__(self, texts: pl.Series) -> None:
+        self._texts = texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._texts[at].to_list() if isinstance(at, slice) else self._texts[int(at)]
+
+
 class TextColumn:
     """Decides on the column's distinct texts, which are usually few. `row_number` counts as the file does."""
 
@@ -71,15 +113,7 @@ class TextColumn:
         row_number: Callable[[int], int] = lambda row: row + 1,
     ) -> None:
         self.name, self.options, self.row_number = name, options, row_number
-        if not isinstance(cells.dtype, pl.Categorical):
-            cells = cells.cast(pl.String).cast(compact())
-        distinct = cells.unique().drop_nulls()
-        texts, keys = distinct.cast(pl.String), distinct.to_physical().to_numpy()
-        order = texts.arg_sort()
-        self.texts = texts.gather(order)
-        ranks = np.empty(int(keys.max(initial=0)) + 2, np.int32)
-        ranks[keys[order.to_numpy()]], ranks[-1] = np.arange(len(keys)), -1
-        self.codes = ranks[cells.to_physical().fill_null(len(ranks) - 1).to_numpy()]
+        self.texts, self.codes = _coded(cells)
 
     def as_declared(self) -> Named:
         """For a format that has types: its text is text, unless it is all dates."""
@@ -96,21 +130,23 @@ class TextColumn:
         declared = self.texts.is_in(["", *self.options.missing]).to_numpy()
         if self.name in self.options.text:
             return self._labels(declared)
-        lowered = self.texts.str.to_lowercase()
-        absent = declared | lowered.is_in(MISSING_NUMBER).to_numpy()
-        if (absent | lowered.is_in(["true", "false"]).to_numpy()).all() and not absent.all():
-            return self._numbers((lowered == "true").to_numpy().astype(float), absent, "boolean")
+        absent = declared | self._among(MISSING_NUMBER)
+        if (absent | self._among(["true", "false"])).all() and not absent.all():
+            return self._numbers(self._among(["true"]).astype(float), absent, "boolean")
         if self._seems_dated(absent):
             if (days := self._days(absent)) is None:
                 return self._labels(absent, "unclear_date")
             if self._holds(days, absent, "date"):
                 return self._numbers(days, absent, "date")
-        may_be_numbers = absent.all() or (self.texts.str.contains(r"\d").any() and not self._is_padded())
-        if may_be_numbers:
+        if absent.all() or (numbers.any_may_be(self.texts) and not self._is_padded()):
             values = self._values(absent, decimal)
             if self._holds(values, absent, "number") and not loses_digits(self.texts, values):
                 return self._numbers(values, absent)
-        return self._labels(declared | lowered.is_in(MISSING).to_numpy())
+        return self._labels(declared | self._among(MISSING))
+
+    def _among(self, words: list[str]) -> Mask:
+        """In any case, and without a lowered copy of the texts."""
+        return self.texts.str.contains(f"(?i)^({'|'.join(map(pl.escape_regex, words))})$").to_numpy()
 
     def _is_padded(self) -> bool:
         """Digits padded with zeros to one length are codes, such as postcodes."""
@@ -179,4 +215,4 @@ class TextColumn:
 
     def _labels(self, absent: Mask, kind: Kind | None = None) -> Named:
         ranks = np.append(np.where(absent, -1, np.cumsum(~absent) - 1), -1).astype(np.int32)
-        return Named(self.name, Labels(ranks[self.codes], self.texts.filter(~absent).to_list()), kind)
+        return Named(self.name, Labels(ranks[self.codes], _Levels(self.texts.filter(~absent))), kind)

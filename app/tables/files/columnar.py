@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from app.tables.files.cells import TextColumn, check_options, compact, groups, loses_digits
+from app.tables.files.cells import TextColumn, check_options, compact_types, groups, loses_digits
 from app.tables.files.options import ReadOptions
 from app.tables.names import check_names
 from app.tables.source import Kind, Named
@@ -29,7 +29,7 @@ def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) ->
         names = table.collect_schema().names()
         check_names(names)
         n_rows = table.select(pl.len()).collect().item()  # A few bytes can stand for billions of rows.
-    if n_rows == 0:
+    if (n_rows := n_rows - (options.footer_rows or 0)) <= 0:
         raise Refusal("The table is empty: it has no rows.")
     if n_rows > MAX_ROWS or 8 * n_rows * len(names) > max_bytes:
         raise TooLarge(
@@ -39,10 +39,11 @@ def read_columns(file: Path, form: str, options: ReadOptions, max_bytes: int) ->
     check_options(options, names)
     for group in groups(len(names), n_rows):
         with _readable(form):
-            chosen = table.select(pl.nth(group)).cast({pl.String: compact()})
-            columns = chosen.collect(engine="streaming").get_columns()
-        while columns:
-            yield _typed(columns.pop(0), options)
+            # By number, since polars takes a name such as `*` for a pattern.
+            chosen = table.head(n_rows).select(pl.nth(j).alias(str(j)) for j in group)
+            columns = chosen.cast(compact_types(chosen, n_rows)).collect(engine="streaming").get_columns()
+        for j in group:
+            yield _typed(names[j], columns.pop(0), options)
 
 
 def _scan(file: Path, form: str) -> pl.LazyFrame:
@@ -61,11 +62,13 @@ def _readable(form: str) -> Iterator[None]:
         raise Refusal(f"The {form} file {cause}. Write it again.") from None
 
 
-def _typed(series: pl.Series, options: ReadOptions) -> Named:
-    name, dtype = series.name, series.dtype
+def _typed(name: str, series: pl.Series, options: ReadOptions) -> Named:
+    dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object) or isinstance(dtype, pl.BaseExtension):
         raise Refusal(f"Column {quoted([name])} holds lists, structures or bytes. Leave it out of the file.")
-    if isinstance(dtype, pl.Categorical | pl.Enum) or (name in options.text and dtype != pl.Duration):
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum) or (
+        name in options.text and dtype != pl.Duration
+    ):
         return TextColumn(name, series, options).as_declared()
     kind: Kind | None = "boolean" if dtype == pl.Boolean else None
     if dtype in (pl.Date, pl.Datetime):

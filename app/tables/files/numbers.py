@@ -18,6 +18,11 @@ def is_number(text: str) -> bool:
     return _ROUGHLY.fullmatch(text) is not None
 
 
+def any_may_be(texts: pl.Series) -> bool:
+    """Whether some text has a digit, and no letter but an exponent's. It spares identifiers the rest."""
+    return bool(texts.str.contains(r"(?i)^[^a-df-z]*\d[^a-df-z]*$").any())
+
+
 def bare(texts: pl.Series) -> pl.Series:
     """Only the sign, digits and marks: `($1 234.50)` becomes `-1234.50`, and `5%` becomes `5e-2`."""
     texts = texts.str.replace_all(rf"^'|\s*{CURRENCY}\s*", "").str.replace(r"^[−–]\s*", "-")

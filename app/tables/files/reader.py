@@ -8,6 +8,7 @@ from app.tables.files import columnar, delimited, workbook
 from app.tables.files.options import ReadOptions
 from app.tables.files.packed import unpacked
 from app.tables.files.spool import read_rows
+from app.tables.files.totals import without_totals
 from app.tables.source import Named
 from solvers.types.errors import Refusal
 
@@ -20,7 +21,7 @@ def read_file(file: Path, options: ReadOptions, max_bytes: int) -> Iterator[Name
     with file.open("rb") as opened:
         head = opened.read(8)
     if form := columnar.format_of(head):
-        return columnar.read_columns(file, form, options, max_bytes)
+        return without_totals(columnar.read_columns(file, form, options, max_bytes), options)
     if head.startswith(b"PK\x03\x04"):
         rows = workbook.read_sheet(file, options, max_bytes)
         return read_rows(lambda: iter([rows]), options, file.parent)

@@ -8,10 +8,17 @@ import numpy as np
 import polars as pl
 
 from app.tables.files import numbers
-from app.tables.files.cells import EXACT_INTEGERS, MISSING_NUMBER, TextColumn, check_options, compact, groups
+from app.tables.files.cells import (
+    EXACT_INTEGERS,
+    MISSING_NUMBER,
+    TextColumn,
+    check_options,
+    compact_types,
+    groups,
+)
 from app.tables.files.options import Decimal, ReadOptions
 from app.tables.files.rows import Rows, column_names, data_rows, find_header
-from app.tables.files.totals import Totals
+from app.tables.files.totals import Totals, without_totals
 from app.tables.source import Named
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal
@@ -24,7 +31,7 @@ def read_rows(chunks: Callable[[], Iterator[Rows]], options: ReadOptions, scratc
     # A column that turns out late to be more than plain numbers needs its earlier text too.
     while not spool.fill(_ahead(chunks())):
         pass
-    return spool.columns()
+    return without_totals(spool.columns(), options, spool.row_number)
 
 
 def _ahead(chunks: Iterator[Rows]) -> Iterator[Rows]:
@@ -91,7 +98,7 @@ class _Spool:
             del values  # Before the next group is read.
 
     def _interpret(self, name: str, cells: pl.Series) -> Named:
-        return TextColumn(name, cells, self.options, self._row_number).as_written(self.decimal)
+        return TextColumn(name, cells, self.options, self.row_number).as_written(self.decimal)
 
     def _plain_numbers(self, cells: pl.Series) -> tuple[Floats, Mask]:
         """The value of each cell, and whether it is anything but a plain number or missing."""
@@ -132,10 +139,10 @@ class _Spool:
     def _read_texts(self, keys: list[str]) -> dict[str, pl.Series]:
         if not keys:
             return {}
-        files = (self.folder / f"{chunk}.texts" for chunk in range(len(self.sizes)))
-        dtype = compact()
-        return pl.concat([pl.read_ipc(file, columns=keys).cast(dtype) for file in files]).to_dict()
+        files = [self.folder / f"{chunk}.texts" for chunk in range(len(self.sizes))]
+        types = compact_types(pl.read_ipc(files[0], columns=keys).lazy(), sum(self.sizes))
+        return pl.concat([pl.read_ipc(file, columns=keys).cast(types) for file in files]).to_dict()
 
-    def _row_number(self, row: int) -> int:
+    def row_number(self, row: int) -> int:
         skipped: Ints = np.concatenate(self.skipped)
         return row + 1 + int(np.searchsorted(skipped - np.arange(len(skipped)), row, "right"))

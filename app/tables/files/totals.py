@@ -1,11 +1,14 @@
-"""Rows that add up other rows, and so are not data."""
+"""Rows of a file that add up other rows, and so are not data."""
 
 import re
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 
 from app.tables.files.options import ReadOptions
+from app.tables.source import Named
+from app.tables.sums import FEWEST_TERMS, SIGN, SMALL, Sums, in_most, is_sum
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal, quoted
 
@@ -14,10 +17,12 @@ _MAYBE_TOTAL = r"(?i)\b((sub)?totals?|(zwischen)?summe|gesamt|totaal)\b"
 _SUBTOTAL = re.compile(r"\bsub[- ]?total\b", re.IGNORECASE)
 _MOST_FALSE_LEADS = 20  # After so many, the word belongs to a category, such as "total loss".
 _MOST_MARKS = 200
+_FOOTER = "Add `footer_rows=1` to leave it out, or `footer_rows=0` if it is data"
+_DROP = "Add `totals=drop` to leave out all such rows, or `totals=keep` if they are data"
 
 
 class Totals:
-    """Follows a file's sums from chunk to chunk."""
+    """Follows the sums of rows of text from chunk to chunk, so that totals can go before cells get types."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
@@ -42,13 +47,15 @@ class Totals:
             is_first = self.n_rows + row == 0 and _is_only_total(cells, label)
             # A "total loss" may match one row above it, or a few small counts, by chance.
             is_telling = label.lower().endswith("total") or (
-                self.n_rows + row > 1 and (np.abs(values[row]) > 10).any()
+                self.n_rows + row > 1 and (np.abs(values[row]) > SMALL).any()
             )
             if not (is_first or _SUBTOTAL.search(label) or (is_telling and self._adds_up(values[row]))):
                 self.false_leads += 1
                 continue
             if self.options.totals != "drop":
-                raise _refusal(numbers[row], f"it is labelled {quoted([label])}", is_footer)
+                raise _refusal(
+                    numbers[row], f"it is labelled {quoted([label])}", _FOOTER if is_footer else _DROP
+                )
             found.append(row)
             self.marks, self.false_leads, done = [*self.marks[-_MOST_MARKS:], self.sums], 0, row + 1
         self.sums = self.sums + np.nansum(values[done:], axis=0)
@@ -57,7 +64,7 @@ class Totals:
         if is_last and self.options.footer_rows is None and last not in found:
             sign = self._sign_of_total(cells, values[last])
             if sign and self.options.totals != "drop":
-                raise _refusal(numbers[last], sign, True)
+                raise _refusal(numbers[last], sign, _FOOTER)
             found += [last] if sign else []
         return found
 
@@ -73,10 +80,8 @@ class Totals:
 
     def _adds_up(self, row: Floats) -> bool:
         """Whether most of its numbers are the sums of the rows since the top, or since an earlier total."""
-        summed = np.abs(row) > 0
         runs = self.sums - np.array([np.zeros(len(row)), *self.marks])
-        matches = np.isclose(runs[:, summed], row[summed], rtol=1e-4, atol=0).sum(axis=1)
-        return bool(2 * matches.max() > summed.sum())
+        return bool(in_most(is_sum(row, runs, 1e-4).T, row).any())
 
     def _sign_of_total(self, cells: pl.Series, last: Floats) -> str | None:
         """The last row needs only a label, or only the sums."""
@@ -85,12 +90,9 @@ class Totals:
         for j in np.flatnonzero(np.isnan(last)).tolist():
             if _is_only_total(cells, texts[j], width, j):
                 return f"it is labelled {quoted([texts[j]])}"
-        summed = np.flatnonzero(np.abs(last) > 0)
-        matching = summed[np.isclose(self.sums[summed], 2 * last[summed], rtol=1e-6, atol=0)]
-        # One rare event in the last row is a sum of two terms by chance, so small counts prove nothing.
-        matching = matching[np.abs(last[matching]) > 10]
-        if self.n_rows > 4 and 2 * len(matching) > len(summed):
-            return f"its cell {quoted([texts[matching[0]]])} is the sum of those above it"
+        matches = is_sum(last, self.sums - last) & (np.abs(last) > SMALL)
+        if self.n_rows > FEWEST_TERMS and in_most(matches, last):
+            return f"its cell {quoted([texts[matches.argmax()]])} is the sum of those above it"
         return None
 
 
@@ -101,10 +103,25 @@ def _is_only_total(cells: pl.Series, text: str, width: int = 1, column: int = 0)
     )
 
 
-def _refusal(number: int, sign: str, is_footer: bool) -> Refusal:
-    remedy = (
-        "`footer_rows=1` to leave it out, or `footer_rows=0` if it is data"
-        if is_footer
-        else "`totals=drop` to leave out all such rows, or `totals=keep` if they are data"
-    )
-    return Refusal(f"Row {number} looks like a totals row: {sign}. Add {remedy}.")
+def without_totals(
+    columns: Iterator[Named], options: ReadOptions, row_number: Callable[[int], int] = lambda row: row + 1
+) -> Iterator[Named]:
+    """The same columns, and then a refusal if a row adds up others. It is too late to leave that out."""
+    sums, last = Sums(), 0
+    for named in columns:
+        sums.add(named.column)
+        last = len(named.column) - 1
+        yield named
+        del named  # Before the next one is read.
+    if options.totals == "keep":
+        return
+    if (row := sums.total()) == last and options.footer_rows != 0:
+        count = (options.footer_rows or 0) + 1
+        remedy = f"Add `footer_rows={count}` to leave it out, or `totals=keep` if it is data"
+        raise _refusal(row_number(last), SIGN, remedy)
+    if row == 0 or (row := sums.subtotal()) is not None:
+        raise _refusal(row_number(row), SIGN, "Delete such rows, or add `totals=keep` if they are data")
+
+
+def _refusal(number: int, sign: str, remedy: str) -> Refusal:
+    return Refusal(f"Row {number} looks like a totals row: {sign}. {remedy}.")
