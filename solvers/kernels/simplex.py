@@ -40,12 +40,16 @@ class Tableau(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Each variable's state, in a row for each lambda. A dual is a slope of its function."""
+    """Each variable's state, in a row for each lambda. A dual is a slope of its function.
+
+    If the last lambda has no minimum, `ray` is how each variable moves on an edge that falls for ever.
+    """
 
     place: Ints
     value: Floats
     exact: Floats
     dual: Floats
+    ray: Floats
 
 
 @kernel
@@ -79,6 +83,10 @@ def solve(
             steps += 1
             needed = _step(pieces, state, j, sign, lambda_, flat, lengths, keys, heap)
             status = UNBOUNDED if needed else PAUSED if steps >= allowed else SOLVED
+            if needed:
+                out.ray[state.outside[j]] = sign
+                for i in range(n):
+                    out.ray[inside[i]] = sign * tableau[j, i]
         _record(pieces, state, lambda_, flat, out, at)
         if status != SOLVED:
             return at + 1, status, steps, needed

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
-from solvers.engines.linear import part, sifting
+from solvers.engines.linear import foresight, sifting
 from solvers.methods import Dantzig, LadLasso
 from solvers.path.method import Grid
 from solvers.path.problem import Problem
@@ -203,8 +203,15 @@ def test_a_tall_count_that_is_mostly_zero_starts_its_path_at_zero():
     assert path.quality.n_selected.tolist() == [0, 1]
 
 
-def test_too_many_coefficients_are_refused(monkeypatch):
-    monkeypatch.setattr(sifting, "SMALL", 0)
-    monkeypatch.setattr(part, "MOST_BASIC", 5)
-    with pytest.raises(TooLarge, match="limit of 5 non-zero"):
-        trace(draw("wide", 0).study(), Dantzig(), Grid())
+@pytest.mark.parametrize("method", [LadLasso(), LadLasso(0.8), Dantzig()])
+def test_too_many_coefficients_are_foreseen(method, monkeypatch):
+    random, names = np.random.default_rng(0), [f"x{j}" for j in range(400)]
+    X = random.normal(size=(400, 300))
+    study = Study(Table(names, X, names), names, X[:5].sum(axis=0) + random.normal(size=300))
+    count = len(fit(study, method, 0.05).selected)
+    monkeypatch.setattr(sifting, "STILL_QUICK", 10)
+    monkeypatch.setattr(foresight, "MOST_COEFFICIENTS", int(1.25 * count))
+    assert fit(study, method, 0.05).converged
+    monkeypatch.setattr(foresight, "MOST_COEFFICIENTS", int(0.75 * count))
+    with pytest.raises(TooLarge, match=f"limit of about {int(0.75 * count)} non-zero"):
+        fit(study, method, 0.05)

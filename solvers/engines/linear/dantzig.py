@@ -39,24 +39,33 @@ class DantzigProgram(Program):
         least = costs[costs > 0].min(initial=np.inf)
         sizes = np.where(usable, np.maximum(costs, least if least < np.inf else 1.0), 0.0)
         self.nudges = nudges(sizes)[:, None] * np.array([-1.0, 1.0, 0.0])
+        self._last = np.arange(0), np.arange(0), np.zeros((0, 0))
 
     def block(self, columns: Ints, rows: Ints) -> Floats:
-        loss = self.loss
-        if loss.gram is not None:
-            block = loss.gram[np.ix_(columns, rows)]
-        else:
-            block = loss.design.select(rows).dots(self._weighted(columns, np.eye(len(columns))))
-        return np.asarray(block / self.lengths[columns, None] / self.lengths[rows])
+        """Most of it was in the last block too."""
+        if self.loss.gram is not None:
+            return self.loss.gram[np.ix_(columns, rows)] / self.lengths[columns, None] / self.lengths[rows]
+        (last_columns, last_rows, last), block = self._last, np.empty((len(columns), len(rows)))
+        old_columns, old_rows = np.isin(columns, last_columns), np.isin(rows, last_rows)
+        kept = last[np.isin(last_columns, columns)].compress(np.isin(last_rows, rows), axis=1)
+        block[np.ix_(old_columns, old_rows)] = kept
+        block[~old_columns] = self._products(columns[~old_columns], rows)
+        block[np.ix_(old_columns, ~old_rows)] = self._products(rows[~old_rows], columns[old_columns]).T
+        self._last = columns, rows, block
+        return block
 
     def times(self, columns: Ints, x: Floats) -> Floats:
         loss, x = self.loss, x / self.lengths[columns]
         if loss.gram is not None:
             return Design.of(loss.gram).select(columns).times(x) / self.lengths
-        return loss.design.dots(self._weighted(columns, x)) / self.lengths
+        return loss.design.dots(loss.design.select(columns).times(x) * loss.weights) / self.lengths
 
     def dots(self, duals: Floats) -> Floats:
         used = np.flatnonzero(duals.any(axis=0))
         return self.times(used, duals[:, used])
+
+    def lasso_lambda(self, lambda_: float, lasso: Path) -> float:
+        return lambda_
 
     def certified(self, points: Points) -> Path:
         """`kkt` is the worst of the constraints and of the dual's, each taken as tight where its partner is
@@ -78,5 +87,11 @@ class DantzigProgram(Program):
         kkt = np.maximum(kkt, discount(dual, ROUNDINGS * EPS * np.abs(u).sum(axis=1), loss.spread, ones))
         return Path(lambdas, intercepts, support, b[:, support], kkt, found.deviance)
 
-    def _weighted(self, columns: Ints, x: Floats) -> Floats:
-        return self.loss.design.select(columns).times(x) * self.loss.weights
+    def _products(self, few: Ints, others: Ints) -> Floats:
+        design = self.loss.design
+        if not len(few) * len(others):
+            return np.zeros((len(few), len(others)))
+        weighted = design.select(few).columns(np.arange(design.n)) * self.loss.weights
+        return np.asarray(
+            design.select(others).dots(weighted) / self.lengths[few, None] / self.lengths[others]
+        )

@@ -12,8 +12,8 @@ from solvers.types.errors import TooLarge
 from solvers.types.watch import need_memory
 
 BASIC, RESTING = -1, 3  # the places of a basic variable, and of one on its middle knot
-MOST_BASIC = 1500  # columns off their knots
 MOST_ENTRIES = 100_000_000
+STRETCH = 10_000_000_000  # steps times entries: a few seconds, in which the kernel cannot be stopped
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,10 @@ class Part:
     """The program on some columns and rows, which include all that are basic or pinned at `start`."""
 
     def __init__(self, program: Program, knots: Floats, columns: Ints, rows: Ints, start: Vertex) -> None:
-        if (start.column_places == BASIC).sum() > MOST_BASIC or len(columns) * len(rows) > MOST_ENTRIES:
+        if len(columns) * len(rows) > MOST_ENTRIES:
             raise TooLarge(
-                f"Below lambda {start.lambda_:.3g}, this linear program passes its limit of {MOST_BASIC} "
-                f"non-zero coefficients, or of {MOST_ENTRIES:,} entries in use at once. Use larger lambdas, "
-                "fewer features, or the lasso.",
+                f"Below lambda {start.lambda_:.3g}, this linear program passes its limit of {MOST_ENTRIES:,} "
+                "entries in use at once. Use larger lambdas, fewer features, or the lasso.",
                 "method",
             )
         self.program, self.knots, self.columns, self.rows, self.start = program, knots, columns, rows, start
@@ -64,10 +63,9 @@ class Part:
         places = np.concatenate([start.column_places[columns], start.row_places[rows]])
         state = _tableau(pieces, block, places, start.x[columns], lambdas[0])
         shape = len(lambdas), len(places)
-        record = simplex.Record(np.empty(shape, np.int64), *np.empty((3, *shape)))
-        count, status, steps, needed = simplex.solve(
-            pieces, state, lambdas, flat, 500 + 5 * len(columns), record
-        )
+        record = simplex.Record(np.empty(shape, np.int64), *np.empty((3, *shape)), np.zeros(len(places)))
+        allowed = min(500 + 5 * len(columns), 50 + STRETCH // (block.size + 1))
+        count, status, steps, needed = simplex.solve(pieces, state, lambdas, flat, allowed, record)
         self.lambdas, self.record = lambdas[:count], record
         return status, steps, needed
 
@@ -84,6 +82,20 @@ class Part:
             self.lambdas, used, x[:count, used], products[:count], duals, self.program.dots(duals)
         )
         return points, products[count:]
+
+    @np.errstate(all="ignore")
+    def first_met(self, moves: Floats) -> Floats:
+        """The share of these moves from the start at which each row outside the part meets a knot."""
+        shares = np.full(len(moves), np.inf)
+        for knots in self.knots.T:
+            share = (knots - self.start.products) / moves
+            np.fmin(shares, share, out=shares, where=share >= 0)
+        shares[self.rows] = np.inf
+        return shares
+
+    def ray(self) -> Floats:
+        """How every row moves along the edge that falls for ever."""
+        return np.asarray(self.program.times(self.columns, self.record.ray[None, : len(self.columns)])[0])
 
     def crossed(self, products: Floats) -> Mask:
         """Which rows outside the part have passed a knot."""

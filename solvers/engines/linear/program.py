@@ -6,6 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from solvers.engines.least_squares import LeastSquares
+from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.path import Path
 
@@ -55,11 +57,14 @@ class Program(ABC):
     `nudges`, added to the rows' knots, break ties. `slope_scale` is the size of a large slope.
     """
 
+    loss: LeastSquares
+    penalty: ElasticNetPenalty
     columns: Functions
     rows: Functions
     rates: Floats
     nudges: Floats
     slope_scale: float
+    mobility: Floats | float = 1.0  # about how far each row moves with a step of the columns
     step_ratio: ClassVar[float]  # longer steps in lambda stir so many rows that they get waypoints
 
     @abstractmethod
@@ -73,6 +78,10 @@ class Program(ABC):
     @abstractmethod
     def dots(self, duals: Floats) -> Floats:
         """`A'duals`, for each row of duals."""
+
+    @abstractmethod
+    def lasso_lambda(self, lambda_: float, lasso: Path) -> float:
+        """The lambda of the lasso that selects most like it, judging by a lasso solution near that."""
 
     @abstractmethod
     def certified(self, points: Points) -> Path:

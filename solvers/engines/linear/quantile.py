@@ -10,6 +10,8 @@ from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.path import Path
 
+PROBES = 8
+
 
 def pinball(residuals: Floats, quantile: float) -> Floats:
     """Twice the pinball loss, which at the median is the absolute value."""
@@ -60,6 +62,9 @@ class QuantileProgram(Program):
             (-np.inf, -2 * quantile * weights, 2 * (1 - quantile) * weights, np.inf),
         )
         self.nudges = nudges(self.y_scale + np.abs(self.y))[:, None]
+        if not loss.design.is_dense:  # A thin level's few rows move far. Random steps show which do.
+            steps = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, len(usable))) * usable
+            self.mobility = np.linalg.norm(self.times(np.arange(len(usable)), steps), axis=0) + 1.0
 
     def x_of(self, point: Path) -> Floats:
         """The program's variables at a path's last solution."""
@@ -74,6 +79,13 @@ class QuantileProgram(Program):
 
     def dots(self, duals: Floats) -> Floats:
         return self.design.dots(duals) / self.lengths
+
+    def lasso_lambda(self, lambda_: float, lasso: Path) -> float:
+        """Residuals take the place of the duals, which are smaller on the rows that the fit meets."""
+        square = (
+            4 * self.quantile * (1 - self.quantile) * (1 - 2 / 3 * min(len(lasso.support) / self.loss.n, 1))
+        )
+        return float(lambda_ * np.sqrt(lasso.deviance[0] / square))
 
     def certified(self, points: Points) -> Path:
         """`kkt` is the larger of the dual's infeasibility, over lambda, and the relative duality gap."""

@@ -7,7 +7,8 @@ its slope and every other column its value; one product each way checks that the
 import numpy as np
 
 from solvers.engines.continuation import with_waypoints
-from solvers.engines.linear.part import BASIC, MOST_BASIC, RESTING, Part, Vertex
+from solvers.engines.linear.foresight import MOST_COEFFICIENTS, STILL_QUICK, require_small
+from solvers.engines.linear.part import BASIC, RESTING, Part, Vertex
 from solvers.engines.linear.program import Program, segments
 from solvers.kernels import simplex
 from solvers.types.arrays import Floats, Mask
@@ -46,6 +47,7 @@ class Sifter:
         self.vertex = Vertex(top, x, places, products, np.full(len(products), BASIC), duals, gradient)
         self.previous = self.vertex
         self.stride, self.generosity = 1, 1.0
+        self.foreseen = np.inf  # the least lambda at which the program is known to stay small enough
 
     def at(self, lambda_: float) -> Path:
         return self.path(np.array([lambda_]))
@@ -63,6 +65,9 @@ class Sifter:
         )
         parts, done = [], 0
         while done < len(steps):
+            if lambdas[-1] < self.foreseen and (self.vertex.column_places == BASIC).sum() > STILL_QUICK:
+                require_small(self.program, float(lambdas[-1]))
+                self.foreseen = lambdas[-1]
             parts.append(self._advance(steps[done : done + (len(steps) if whole else self.stride)], whole))
             done += len(parts[-1])
         path = join(parts)
@@ -72,7 +77,7 @@ class Sifter:
         """Solve at the first lambda, and at as many more as the same rows and columns serve."""
         program, start = self.program, self.vertex
         columns, rows = (self.movable, self.live.copy()) if whole else self._promising(lambdas[-1])
-        patience, polishes = 1000 + 100 * min(len(start.x), len(start.duals), MOST_BASIC), 0
+        patience, polishes = 1000 + 100 * min(len(start.x), len(start.duals), MOST_COEFFICIENTS), 0
         while True:
             checkpoint()
             fineness = 0.02**polishes
@@ -83,8 +88,9 @@ class Sifter:
             if status == simplex.UNBOUNDED and len(part.lambdas) == 1:
                 if not (self.live & ~rows).any():
                     raise Unbounded(needed)
-                self.generosity *= 1.5
-                rows = rows | _least(self._distances(start.products, start.products), 2 * rows.sum())
+                self.generosity *= 1.2
+                met = _least(part.first_met(part.ray()), rows.sum())
+                rows = rows | met if met.any() else self.live.copy()
                 continue
 
             points, products = part.points()
@@ -110,9 +116,7 @@ class Sifter:
             astray = np.flatnonzero(crossed[0])
             if len(astray) > rows.sum() or part.hit_wall(astray, products[0]):
                 # Back to the start, with the rows that would have been met first.
-                moves = np.abs(products[0, astray] - start.products[astray])
-                near = np.abs(knots[astray] - start.products[astray, None]).min(axis=1)
-                astray = astray[_least(near / moves, rows.sum() + 1)]
+                astray = np.flatnonzero(_least(part.first_met(products[0] - start.products), rows.sum() + 1))
                 self.generosity *= 1.2
             else:
                 start = part.vertex(0, points, products)
@@ -145,7 +149,7 @@ class Sifter:
         low, high, distances = np.minimum(here, there), np.maximum(here, there), np.full(len(here), np.inf)
         for knots in self.knots.T:
             np.minimum(distances, np.maximum(knots - high, low - knots), out=distances)
-        return np.maximum(distances, 0.0)
+        return np.maximum(distances, 0.0) / self.program.mobility
 
 
 def _least(scores: Floats, count: int) -> Mask:
