@@ -39,7 +39,7 @@ class DantzigProgram(Program):
         least = costs[costs > 0].min(initial=np.inf)
         sizes = np.where(usable, np.maximum(costs, least if least < np.inf else 1.0), 0.0)
         self.nudges = nudges(sizes)[:, None] * np.array([-1.0, 1.0, 0.0])
-        self._last = np.arange(0), np.arange(0), np.zeros((0, 0))
+        self._last: tuple[Ints, Ints, Floats] = np.arange(0), np.arange(0), np.zeros((0, 0))
 
     def block(self, columns: Ints, rows: Ints) -> Floats:
         """Most of it was in the last block too."""

@@ -63,7 +63,8 @@ class Part:
         places = np.concatenate([start.column_places[columns], start.row_places[rows]])
         state = _tableau(pieces, block, places, start.x[columns], lambdas[0])
         shape = len(lambdas), len(places)
-        record = simplex.Record(np.empty(shape, np.int64), *np.empty((3, *shape)), np.zeros(len(places)))
+        value, exact, dual = np.empty((3, *shape))
+        record = simplex.Record(np.empty(shape, np.int64), value, exact, dual, np.zeros(len(places)))
         allowed = min(500 + 5 * len(columns), 50 + STRETCH // (block.size + 1))
         count, status, steps, needed = simplex.solve(pieces, state, lambdas, flat, allowed, record)
         self.lambdas, self.record = lambdas[:count], record
