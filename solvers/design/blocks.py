@@ -38,6 +38,11 @@ class Dense:
     def by_columns(self) -> bool:
         return False
 
+    @property
+    def lengths(self) -> Ints:
+        """How many entries each column has."""
+        return np.full(len(self.picks), self.values.shape[1])
+
     def select(self, columns: Ints) -> "Dense":
         picks = self.picks[columns]
         return Dense(
@@ -91,13 +96,23 @@ class Dense:
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """A sparse matrix as it came, and by rows for the products that need it so."""
+    """A sparse matrix as it came, and by rows or columns for the products that need it so."""
 
     matrix: csr_array | csc_array
 
     @lazy
     def by_rows(self) -> csr_array:
         return self.matrix.tocsr()
+
+    @lazy
+    def by_columns(self) -> csc_array:
+        return self.matrix.tocsc()
+
+    @lazy
+    def lengths(self) -> Ints:
+        if isinstance(self.matrix, csc_array):
+            return np.diff(self.matrix.indptr)
+        return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +130,7 @@ class Sparse:
     @classmethod
     def of(cls, matrix: csr_array | csc_array) -> "Sparse":
         n, p = matrix.shape
-        return cls(Entries(matrix.tocsc() if 50 * p > n else matrix.tocsr()), np.zeros(p), np.ones(p))
+        return cls(Entries(matrix.tocsc() if 8 * p > n else matrix.tocsr()), np.zeros(p), np.ones(p))
 
     @property
     def by_columns(self) -> bool:
@@ -124,6 +139,10 @@ class Sparse:
     @property
     def entries_per_row(self) -> float:
         return float(self.entries.matrix.nnz / max(self.entries.matrix.shape[0], 1))
+
+    @property
+    def lengths(self) -> Ints:
+        return self.entries.lengths
 
     def select(self, columns: Ints) -> "Sparse":
         entries = (
@@ -174,7 +193,7 @@ class Sparse:
         return half
 
     def compressed(self) -> tuple[csc_array, Floats]:
-        matrix = self.entries.matrix.tocsc()
+        matrix = self.entries.by_columns
         data = matrix.data * np.repeat(self.factor, np.diff(matrix.indptr))
         return csc_array((data, matrix.indices, matrix.indptr), shape=matrix.shape), self.centre * self.factor
 

@@ -65,14 +65,14 @@ class Design:
 
     def standardized(self, centre: Floats, factor: Floats) -> "Design":
         """The stored columns as `(x - centre) * factor`."""
-        blocks = [replace(block, centre=centre[at], factor=factor[at]) for block, at in self._parts]
+        blocks = [replace(block, centre=centre[at], factor=factor[at]) for block, at in self.parts]
         return Design(self.n, blocks, self.places)
 
     def less(self, means: Floats) -> "Design":
         """Each column less its entry of `means`, which is zero for a column that is."""
         blocks = [
             replace(block, centre=block.centre + means[at] / np.where(block.factor, block.factor, 1.0))
-            for block, at in self._parts
+            for block, at in self.parts
         ]
         return Design(self.n, blocks, self.places)
 
@@ -83,7 +83,7 @@ class Design:
         if len(self.blocks) == 1 and len(columns):
             return Design(self.n, [self.blocks[0].select(columns)], [np.arange(len(columns))])
         blocks, places = [], []
-        for block, at in self._parts:
+        for block, at in self.parts:
             found = np.searchsorted(at, columns).clip(max=len(at) - 1)
             mine = np.flatnonzero(at[found] == columns)
             if len(mine):
@@ -101,7 +101,7 @@ class Design:
         if len(self.blocks) == 1:
             return self.blocks[0].columns(rows)
         out = np.empty((self.p, len(rows)))
-        for block, at in self._parts:
+        for block, at in self.parts:
             out[at] = block.columns(rows)
         return out
 
@@ -117,7 +117,7 @@ class Design:
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Means and variances of the stored columns, for weights that sum to 1."""
         means, variances = np.empty((2, self.p))
-        for block, at in self._parts:
+        for block, at in self.parts:
             means[at], variances[at] = block.moments(weights)
         return means, variances
 
@@ -126,7 +126,7 @@ class Design:
         rows = rows or slice(0, self.n)
         need_memory(32 * len(b) * (rows.stop - rows.start), "the linear predictors")
         out = np.zeros((len(b), rows.stop - rows.start))
-        for block, at in self._parts:
+        for block, at in self.parts:
             block.add_times(np.ascontiguousarray(b) if len(at) == self.p else b.take(at, axis=1), rows, out)
         return out
 
@@ -136,7 +136,7 @@ class Design:
         if len(self.blocks) == 1:
             return self.blocks[0].dots(r, rows)
         out = np.empty((len(r), self.p))
-        for block, at in self._parts:
+        for block, at in self.parts:
             out[:, at] = block.dots(r, rows)
         return out
 
@@ -160,7 +160,7 @@ class Design:
             out, errors = self.blocks[0].rough_dots(r)
             return out, norms, errors
         out, errors = np.empty((len(r), self.p)), np.empty(self.p)
-        for block, at in self._parts:
+        for block, at in self.parts:
             out[:, at], errors[at] = block.rough_dots(r)
         return out, norms, errors
 
@@ -197,12 +197,12 @@ class Design:
             block.release()
 
     @lazy
-    def _parts(self) -> list[tuple[Block, Ints]]:
+    def parts(self) -> list[tuple[Block, Ints]]:
         return list(zip(self.blocks, self.places, strict=True))
 
     def _gram(self, rows: Ints, weights: Floats, ones: bool) -> Floats:
-        dense = [(block, at) for block, at in self._parts if isinstance(block, Dense)]
-        sparse = [(block, at) for block, at in self._parts if isinstance(block, Sparse)]
+        dense = [(block, at) for block, at in self.parts if isinstance(block, Dense)]
+        sparse = [(block, at) for block, at in self.parts if isinstance(block, Sparse)]
         width = self.p + ones
         need_square(width)
         places = np.concatenate([*(at for _, at in dense), np.arange(self.p, width)])

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from solvers.design.factored import FactoredGram, has_sparse_gram
 from solvers.design.matrix import Design
-from solvers.engines.loss import Evaluation, Loss, Solutions
-from solvers.engines.quadratic import factored, suits_sweeps
+from solvers.engines.loss import MOST_UNSCREENED, Evaluation, Loss, Solutions
+from solvers.engines.quadratic import FEWEST_SWEPT, factored, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks
@@ -39,6 +40,13 @@ class LeastSquares(Loss):
     def weights(self) -> Floats:
         return self.get_weights()
 
+    @lazy
+    def sparse_gram(self) -> FactoredGram | None:
+        """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
+        if self.gram is not None or self.size <= MOST_UNSCREENED or not has_sparse_gram(self.design):
+            return None
+        return self._factored(self.design)
+
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)
 
@@ -53,15 +61,15 @@ class LeastSquares(Loss):
         return self.weights
 
     def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
-        if self.gram is None or self.correlations is None:
+        if self.gram is None and not (len(support) and self.sparse_gram):
             return self.evaluate_rows(support, values)
-        if not len(support):
+        if not len(support) and self.correlations is not None:
             pull = np.repeat(self.correlations[None], len(values), axis=0)
             return Evaluation(np.full(len(values), self.y_spread**2), pull, np.zeros((len(values), 0)))
         b = np.zeros((len(values), self.size))
         b[:, support] = values
-        pull = self.correlations - (b @ self.gram if self.size < 300 else Design.of(self.gram).dots(b))
-        deviance = self.y_spread**2 - np.einsum("kj,kj->k", b, self.correlations + pull)
+        pull = self.null_pull - self._times(b)
+        deviance = self.y_spread**2 - np.einsum("kj,kj->k", b, self.null_pull + pull)
         # A near-perfect fit leaves too few digits in that difference.
         terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
         if (unclear := deviance < 1e-9 * terms).any():
@@ -93,9 +101,10 @@ class LeastSquares(Loss):
         sweeper: IterativeSolver | None
         if self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
             sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
+        elif penalty.sweeps and len(working) > FEWEST_SWEPT and self.sparse_gram:
+            sweeper = penalty.sweeper(self.sparse_gram.select(working))
         elif self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
-            roots = np.sqrt(self.weights)[None, None]
-            sweeper = penalty.sweeper(factored(design, np.arange(design.p), roots, self.intercept)[0])
+            sweeper = penalty.sweeper(self._factored(design))
         else:
             gram = self.gram_of(working)
             sweeper = penalty.gram_sweeper(gram) if len(lambdas) > 3 else None
@@ -112,7 +121,7 @@ class LeastSquares(Loss):
 
     def gram_of(self, columns: Ints) -> Floats:
         if self.gram is None:
-            return super().gram_of(columns)
+            return self.sparse_gram.select(columns).formed() if self.sparse_gram else super().gram_of(columns)
         return self.gram if len(columns) == self.size else self.gram[np.ix_(columns, columns)]
 
     @property
@@ -121,6 +130,15 @@ class LeastSquares(Loss):
 
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         return self.y_spread + reach
+
+    def _factored(self, design: Design) -> FactoredGram:
+        return factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
+
+    def _times(self, b: Floats) -> Floats:
+        if self.gram is None:
+            assert self.sparse_gram
+            return self.sparse_gram.times(b)
+        return b @ self.gram if self.size < 300 else Design.of(self.gram).dots(b)
 
 
 def _sweep_along(

@@ -199,7 +199,7 @@ class Restriction:
         def sweep(span: slice) -> tuple[Floats, Floats, Floats]:
             return reduce(_added, map(sums, chunks(span, size)))
 
-        size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024)
+        size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
         with np.errstate(all="ignore"):
             if design.by_columns or design.n <= size:  # Wide designs share out their columns instead.
                 loss, pull, intercept_pull = sums(slice(0, design.n))

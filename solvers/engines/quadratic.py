@@ -7,12 +7,14 @@ from typing import cast
 import numpy as np
 from scipy.sparse import csc_array, hstack, vstack
 
-from solvers.design.factored import FactoredGram
+from solvers.design.factored import FactoredGram, has_sparse_gram, sparse_gram
 from solvers.design.matrix import Design
 from solvers.kernels import intercepts
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
+
+FEWEST_SWEPT = 600  # coefficients, below which a Cholesky factor is always cheap
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,12 @@ def suits_sweeps(design: Design, penalty: Penalty) -> bool:
     m = len(penalty.lower)
     if design.is_dense:
         return penalty.sweeps and m > max(3000, 2 * design.n)
-    return penalty.sweeps and m > 600 and m * design.p > 12 * design.n * design.entries_per_row
+    if not (penalty.sweeps and m > FEWEST_SWEPT):
+        return False
+    entries = design.n * design.entries_per_row
+    if m * design.p > 12 * entries:
+        return True
+    return m**3 > 30 * entries * design.entries_per_row and has_sparse_gram(design)  # as a factor would
 
 
 def factored(
@@ -100,25 +107,28 @@ def factored(
 
     `slots` are the coefficients' positions in a flattened `(K, design.p)` array.
     """
-    (columns, shift), count = design.compressed, len(roots)
-    predictor, column = np.divmod(slots, design.p)
-    if count == 1:
-        a = _scale_rows(columns, roots[0, 0])
-    else:
-        own = [columns[:, column[predictor == k]] for k in range(count)]
-        a = hstack(
-            [vstack([_scale_rows(own[k], root) for root in roots[k]], format="csc") for k in range(count)]
-        )
+    count, (predictor, column) = len(roots), np.divmod(slots, design.p)
     ones = roots.reshape(count, -1)[: count * intercept]
+    if square := count == 1 and has_sparse_gram(design):
+        a, sums, shift = sparse_gram(design, roots[0, 0] ** 2)
+        cross = np.tile(sums, (len(ones), 1))
+    else:
+        columns, shift = design.compressed
+        if count == 1:
+            a = _scale_rows(columns, roots[0, 0])
+        else:
+            own = [columns[:, column[predictor == k]] for k in range(count)]
+            a = hstack(
+                [vstack([_scale_rows(own[k], root) for root in roots[k]], format="csc") for k in range(count)]
+            )
+        cross = (a.T @ ones.T).T
     corner = ones @ ones.T
     corner += (count > 1) * corner.trace() / count  # The intercepts' sum is held where it is.
-    cross = (a.T @ ones.T).T
-    q = np.linalg.solve(np.linalg.cholesky(corner), cross)
+    q = np.linalg.inv(np.linalg.cholesky(corner)) @ cross
     coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
-    return FactoredGram.of(a, q.T), corner, np.ascontiguousarray(coupling)
+    return FactoredGram.of(a, q.T, bool(square)), corner, np.ascontiguousarray(coupling)
 
 
 def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:
-    return csc_array(
-        (matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr), shape=matrix.shape
-    )
+    data = matrix.data * factors[matrix.indices]
+    return csc_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)

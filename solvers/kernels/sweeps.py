@@ -1,6 +1,6 @@
 """Coordinate descent for the elastic net on a factored Gram matrix, for `LANES` lambdas at once.
 
-Coefficients are `(m, LANES)`. Their `images` are `A b` above `Q'b`.
+Coefficients are `(m, LANES)`. Their `images` are the compressed columns times them, above `Q'b`.
 """
 
 from typing import Any, NamedTuple
@@ -17,13 +17,14 @@ class Factors(NamedTuple):
     rows: Ints
     data: Floats
     q: Floats
+    square: bool
 
 
 @inlined
-def _product(starts: Ints, rows: Ints, data: Floats, q: Floats, j: int, images: Floats) -> Any:
+def _product(starts: Ints, rows: Ints, data: Floats, q: Floats, square: bool, j: int, images: Floats) -> Any:
     """Entry `j` of the Gram matrix times the coefficients."""
-    even = odd = splat(0.0)
-    first, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
+    even, odd = load(images, j * LANES) if square else splat(0.0), splat(0.0)
+    first, stop = np.uint64(starts[j]), np.uint64(starts[j + (not square)])
     for entry in range(first, stop):
         even, odd = odd, even + splat(data[entry]) * load(images, rows[entry] * LANES)
     for k in range(q.shape[1]):
@@ -43,7 +44,7 @@ def _add(starts: Ints, rows: Ints, data: Floats, q: Floats, j: int, change: Any,
 
 @exact_kernel
 def scatter(factors: Factors, b: Floats, images: Floats) -> None:
-    starts, rows, data, q = factors
+    starts, rows, data, q, _ = factors
     for j in range(len(b)):
         value = load(b, j * LANES)
         if total(value * value) != 0:
@@ -52,18 +53,21 @@ def scatter(factors: Factors, b: Floats, images: Floats) -> None:
 
 @exact_kernel
 def collect(factors: Factors, images: Floats, out: Floats) -> None:
-    starts, rows, data, q = factors
-    for j in range(len(out)):
-        store(out, j * LANES, _product(starts, rows, data, q, j, images))
+    starts, rows, data, q, square = factors
+    lanes = np.empty(LANES)
+    for j in range(len(q)):
+        store(lanes, 0, _product(starts, rows, data, q, square, j, images))
+        for k in range(LANES):
+            out[k, j] = lanes[k]
 
 
 @exact_kernel
 def diagonal(factors: Factors) -> Floats:
-    starts, _, data, q = factors
+    starts, rows, data, q, square = factors
     out = np.zeros(len(q))
     for j in range(len(q)):
         for entry in range(starts[j], starts[j + 1]):
-            out[j] += data[entry] * data[entry]
+            out[j] += data[entry] * ((rows[entry] == j) if square else data[entry])
         for k in range(q.shape[1]):
             out[j] -= q[j, k] * q[j, k]
     return out
@@ -81,14 +85,14 @@ def sweep(
     worst: Floats,
 ) -> None:
     """Minimize along each coefficient in turn. `worst` gets the largest squared violation that was met."""
-    starts, rows, data, q = factors
+    starts, rows, data, q, square = factors
     l1, l2, lower, upper = terms
     scale, largest = load(lambdas, 0), splat(0.0)
     for j in range(len(b)):
         if not curvatures[j] > 0:
             continue
         old, curvature, kink = load(b, j * LANES), splat(curvatures[j]), scale * splat(l1[j])
-        target = load(c, j * LANES) - _product(starts, rows, data, q, j, images) + curvature * old
+        target = load(c, j * LANES) - _product(starts, rows, data, q, square, j, images) + curvature * old
         curvature = curvature + scale * splat(l2[j])
         new = (target - clamp(target, splat(0.0) - kink, kink)) / curvature
         new = clamp(new, splat(lower[j]), splat(upper[j]))
@@ -102,12 +106,15 @@ def sweep(
 
 @exact_kernel
 def objectives(
-    terms: Any, c: Floats, lambdas: Floats, b: Floats, images: Floats, height: int, out: Floats
+    factors: Factors, terms: Any, c: Floats, lambdas: Floats, b: Floats, images: Floats, out: Floats
 ) -> None:
     l1, l2, _, _ = terms
     sums, half = splat(0.0), splat(0.5)
+    height = len(images) - factors.q.shape[1]
     for i in range(len(images)):
-        sums = sums + splat(0.5 if i < height else -0.5) * load(images, i * LANES) * load(images, i * LANES)
+        image = load(images, i * LANES)
+        other = load(b, i * LANES) if factors.square and i < height else image
+        sums = sums + splat(0.5 if i < height else -0.5) * image * other
     for j in range(len(b)):
         x = load(b, j * LANES)
         penalty = splat(l1[j]) * clamp(x, splat(0.0) - x, splat(np.inf)) + half * splat(l2[j]) * x * x

@@ -4,7 +4,7 @@ import cvxpy
 import numpy as np
 import pytest
 
-from solvers.engines import least_squares, likelihood, newton
+from solvers.engines import least_squares, likelihood, loss, newton, quadratic
 from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, kkt, random_options, request
 
@@ -37,6 +37,30 @@ def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation)
     path = post("/v1/path", {**body, "n_lambdas": 20, "lambda_min_ratio": 0.05})
     assert path["converged"]
     assert kkt(body, path, family).max() <= 1e-4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("seed", range(4))
+def test_many_levels_are_swept_through_a_sparse_gram_matrix(post, monkeypatch, family, seed):
+    formed, sparse_gram = [], quadratic.sparse_gram
+    monkeypatch.setattr(quadratic, "sparse_gram", lambda *given: formed.append(1) or sparse_gram(*given))
+    monkeypatch.setattr(likelihood, "suits_sweeps", lambda design, penalty: not design.is_dense)
+    for module in (loss, least_squares):
+        monkeypatch.setattr(module, "MOST_UNSCREENED", 50)
+    monkeypatch.setattr(least_squares, "FEWEST_SWEPT", 20)
+    numbers, y = draw(seed, 400, 2, family)
+    levels = np.random.default_rng(seed).integers(90, size=400)
+    levels[:90] = np.arange(90)
+    X = np.column_stack([numbers[:, 0], np.eye(90)[levels], np.eye(3)[levels % 3], numbers[:, 1] + 50])
+    body = request(X, y, family, **random_options(seed, *X.shape, family))
+    body.pop("weights", None)  # A level may lose all its rows.
+    rows, cols = X.nonzero()
+    cells = {"shape": X.shape, "rows": rows.tolist(), "cols": cols.tolist(), "values": X[rows, cols].tolist()}
+    path = post(
+        "/v1/path", {**body, "data": {**body["data"], "X": cells}, "lambda_min_ratio": 1e-3, "n_lambdas": 30}
+    )
+    assert formed and path["converged"]
+    assert path["kkt"] == pytest.approx(kkt(body, path, family), abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(6))
