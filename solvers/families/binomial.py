@@ -84,12 +84,14 @@ class Binomial(Family):
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         if self.link == "logit":
             # In place, and with no function that numpy does not vectorize: this is the hot loop.
-            signed = np.maximum(eta, -700.0)
-            odds = np.exp(np.negative(signed, out=signed), out=signed)
+            odds = np.negative(eta)
+            if far := not odds.max() <= 700:
+                np.minimum(odds, 700.0, out=odds)
+            np.exp(odds, out=odds)
             odds += 1
             loss = np.log(odds)
-            loss += (1 - y) * eta
-            return loss + np.maximum(-700.0 - eta, 0.0) if eta.min() < -700 else loss, y - np.reciprocal(odds)
+            loss += (1 - y) * eta + np.maximum(-700.0 - eta, 0.0) if far else (1 - y) * eta
+            return loss, np.subtract(y, np.reciprocal(odds, out=odds), out=odds)
         if self.link == "probit":
             event, other, density = log_ndtr(eta), log_ndtr(-eta), -0.5 * (eta * eta + np.log(2 * np.pi))
         else:

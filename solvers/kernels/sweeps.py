@@ -94,7 +94,7 @@ def sweep(
         old, curvature, kink = load(b, j * LANES), splat(curvatures[j]), scale * splat(l1[j])
         target = load(c, j * LANES) - _product(starts, rows, data, q, square, j, images) + curvature * old
         curvature = curvature + scale * splat(l2[j])
-        new = (target - clamp(target, splat(0.0) - kink, kink)) / curvature
+        new = (target - clamp(target, splat(0.0) - kink, kink)) * (splat(1.0) / curvature)
         new = clamp(new, splat(lower[j]), splat(upper[j]))
         change = new - old
         if total(change * change) != 0:

@@ -83,13 +83,18 @@ def join(paths: Sequence[Path]) -> Path:
     parts = [path.trimmed() for path in paths]
     if len(parts) == 1:
         return parts[0]
-    support = np.unique(np.concatenate([part.support for part in parts]))
-    need_path(sum(map(len, parts)), len(support))
+    used = np.bincount(np.concatenate([part.support for part in parts])) > 0
+    support, places, done = used.nonzero()[0], used.cumsum() - 1, 0
+    need_path(count := sum(map(len, parts)), len(support))
+    values = np.zeros((count, len(support)))
+    for part in parts:
+        values[done : done + len(part), places[part.support]] = part.values
+        done += len(part)
     return Path(
         np.concatenate([part.lambdas for part in parts]),
         np.concatenate([part.intercepts for part in parts]),
         support,
-        np.concatenate([part.on(support) for part in parts]),
+        values,
         np.concatenate([part.kkt for part in parts]),
         np.concatenate([part.deviance for part in parts]),
         parts[-1].shape,
