@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -92,4 +93,4 @@ class Source:
                     "columns to use in `features`.",
                     "features",
                 )
-        return [name for name in self.table.names if name not in skipped]
+        return list(filterfalse(skipped.__contains__, self.table.names))

@@ -16,7 +16,7 @@ def row_of(rows: Mask | int, numbers: Ints | None = None) -> str:
 
 
 def require_columns(table: Table, names: Sequence[str], *at: str) -> None:
-    if absent := set(names).difference(table.positions, table.labels):
+    if not table.run_of(names) and (absent := set(names).difference(table.positions, table.labels)):
         ordered = [name for name in names if name in absent]
         hint = nearest(ordered[0], set(table.names).difference(names))
         raise Refusal(f"The data has no column {quoted(ordered)}.{hint}", *at)

@@ -101,7 +101,7 @@ class Encoding:
         stored = np.ones(len(self.features), bool)
         stored[list(computed)] = False
         picks = np.zeros(len(self.features), np.int64)
-        picks[stored] = np.fromiter(map(table.positions.__getitem__, self.bare), np.int64, len(self.bare))
+        picks[stored] = table.places(self.bare)
         for at in np.flatnonzero(stored & _must_be_copied(table)[picks]).tolist():
             computed[at] = np.asarray(columns(str(self.features[at])))[None]
             stored[at] = False

@@ -21,6 +21,8 @@ def learn_encoding(
     unpenalized: Collection[str] | None,
 ) -> Encoding:
     """Learn from the rows of positive weight. `unpenalized` names features, or is None for all."""
+    if table.run_of(features) and not table.incomplete and INTERCEPT not in table:
+        return Encoding(features)  # type: ignore[arg-type]
     fills = learn_fills(table, table.incomplete.intersection(sources_of(features)), weights, features)
     columns, terms = Columns(table, fills), _as_terms(table, features)
     learned: list[str | Encoder] = list(terms)  # type: ignore[arg-type]

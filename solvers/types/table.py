@@ -52,6 +52,24 @@ class Table:
         """Where each numeric column stands in `numbers`."""
         return dict(zip(self.numeric_names, range(len(self.numeric_names)), strict=True))
 
+    def run_of(self, names: Sequence[object]) -> range | None:
+        """Their positions, if they name consecutive numeric columns, as default features mostly do.
+
+        That is known some thirty times sooner than by looking each one up.
+        """
+        if not names or not isinstance(names[0], str) or names[0] not in self.positions:
+            return None
+        run = range(start := self.positions[names[0]], start + len(names))
+        if names != self.numeric_names[run.start : run.stop]:
+            return None
+        return None if any(self.positions.get(name, -1) in run for name in self.labels) else run
+
+    def places(self, names: Sequence[str]) -> Ints:
+        """The positions of these numeric columns."""
+        if run := self.run_of(names):
+            return np.arange(run.start, run.stop)
+        return np.fromiter(map(self.positions.__getitem__, names), np.int64, len(names))
+
     def __contains__(self, name: str) -> bool:
         return name in self.labels or name in self.positions
 
