@@ -21,6 +21,7 @@ from app.tables.values import (
     NUMBER,
     ColumnReader,
     Json,
+    Members,
     about,
     check_keys,
     decode,
@@ -38,6 +39,7 @@ _FORMS = ("columns", "records", "dataset", "X")
 _ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `X`"
 _ARRAYS = "an object with an array for each column"
 _COLUMNS_FIRST = re.compile(rb'\{\s*"columns"\s*:')
+_SPARSE_FIRST = re.compile(rb'\{\s*"X"\s*:\s*(\{[^}]*+\})')
 _TEXT = msgspec.json.Decoder(str)
 _TOTALS = msgspec.json.Decoder(Literal["error", "keep"] | None)
 
@@ -46,28 +48,30 @@ class Stored(Protocol):
     def open(self, dataset_id: str) -> Source: ...
 
 
-def read_data(raw: Json, datasets: Stored) -> Source:
+def read_data(raw: Json, datasets: Stored | None) -> Source:
     need_memory(10 * about(raw, b",") + 80 * (about(raw, b"[") + about(raw, b"{")), "the table")
     if arrays := _only_columns(raw):
         return _columns(arrays)
-    fields = members(raw, _ONE_FORM, "data")
+    fields, sparse = _sparse_first(raw) or (members(raw, _ONE_FORM, "data"), None)
     check_keys(fields, (*_FORMS, "y", "feature_names", "totals"), "data")
     totals = decode(_TOTALS, fields.pop("totals", b"null"), '"error" or "keep"', "data", "totals")
-    source = _in_its_form(fields, datasets)
+    source = _in_its_form(fields, sparse, datasets)
     return replace(source, may_hold_totals=False) if totals == "keep" else source
 
 
-def _in_its_form(fields: dict[str, msgspec.Raw], datasets: Stored) -> Source:
+def _in_its_form(fields: Members, sparse: Members | None, datasets: Stored | None) -> Source:
     if sum(form in fields for form in _FORMS) != 1:
         raise Refusal(f"Expected {_ONE_FORM}.", "data")
     if "X" in fields:
-        return _matrix(fields)
+        return _matrix(fields, sparse)
     if len(fields) > 1:
         raise Refusal("`y` and `feature_names` go only with `X`. Name the response with `target`.", "data")
     if "columns" in fields:
         return _columns(members(fields["columns"], _ARRAYS, "data", "columns"))
     if "records" in fields:
         return _records(fields["records"])
+    if datasets is None:
+        raise Refusal("Expected the table itself, and not a dataset's id.", "data", "dataset")
     return datasets.open(decode(_TEXT, fields["dataset"], "a dataset's id", "data", "dataset"))
 
 
@@ -76,9 +80,9 @@ def read_column(raw: Json, *at: str | int) -> Column:
     return read_array(raw, str(at[-1]) if at else "array", *at)[0]
 
 
-def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
+def _matrix(fields: Members, sparse: Members | None) -> Source:
     names = fields.get("feature_names", b"null")
-    table = read_matrix(fields["X"], names)
+    table = read_matrix(fields["X"] if sparse is None else sparse, names)
     width = len(table.names) if memoryview(names) == b"null" else None
     if "y" not in fields or memoryview(fields["y"]) == b"null":
         return Source(table, unnamed_width=width)
@@ -89,7 +93,7 @@ def _matrix(fields: dict[str, msgspec.Raw]) -> Source:
     return Source(table, y, y_is_boolean=is_boolean, unnamed_width=width)
 
 
-def _only_columns(raw: Json) -> dict[str, msgspec.Raw] | None:
+def _only_columns(raw: Json) -> Members | None:
     """The arrays of a sound `{"columns": {...}}`, found in one pass over its bytes instead of two."""
     text = memoryview(raw)
     if head := _COLUMNS_FIRST.match(text):
@@ -98,7 +102,17 @@ def _only_columns(raw: Json) -> dict[str, msgspec.Raw] | None:
     return None
 
 
-def _columns(arrays: dict[str, msgspec.Raw]) -> Source:
+def _sparse_first(raw: Json) -> tuple[Members, Members] | None:
+    """Likewise the fields of a `data` that starts with a sparse `X`, and those of that `X`."""
+    text = memoryview(raw)
+    if head := _SPARSE_FIRST.match(text):
+        with suppress(Refusal):
+            sparse = members(text[head.start(1) : head.end()], "a sparse matrix")
+            return members(b'{"X":{}' + text[head.end() :], _ONE_FORM), sparse
+    return None
+
+
+def _columns(arrays: Members) -> Source:
     at = ("data", "columns")
     names = list(arrays)
     check_names(names, *at)

@@ -6,10 +6,21 @@ from itertools import chain, repeat
 
 import msgspec
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 from app.tables.names import check_names, check_width
-from app.tables.values import Json, about, check_keys, decode, members, packed, read_array
+from app.tables.values import (
+    Json,
+    Members,
+    about,
+    check_keys,
+    decode,
+    if_long_and_plain,
+    members,
+    packed,
+    read_array,
+)
 from solvers.design.checks import row_of
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
@@ -29,8 +40,10 @@ _INTEGERS = msgspec.json.Decoder(list[int])
 _SPARSE_KEYS = ("shape", "rows", "cols", "values")
 
 
-def read_matrix(raw: msgspec.Raw, raw_names: Json) -> Table:
+def read_matrix(raw: msgspec.Raw | Members, raw_names: Json) -> Table:
     given = decode(_NAMES, raw_names, "an array of names", "data", "feature_names")
+    if isinstance(raw, dict):
+        return _sparse(raw, given)
     if memoryview(raw)[:1] == b"{":
         return _sparse(members(raw, "a sparse matrix", *_AT), given)
     rows = split_rows(raw, "an array of rows, or a sparse matrix", *_AT)
@@ -72,7 +85,9 @@ def incomplete(names: Sequence[str], numbers: Floats) -> frozenset[str]:
 def _names(given: list[str] | None, width: int) -> list[str]:
     check_width(width, *_AT)
     need_memory(200 * width, "the columns' names")
-    names = [f"x{j}" for j in range(width)] if given is None else given
+    if given is None and width:
+        return [f"x{j}" for j in range(width)]
+    names = given or []
     if len(names) != width:
         message = f"`feature_names` has {len(names)} names, but `X` has {width} columns. Give one for each."
         raise Refusal(message, "data", "feature_names")
@@ -121,7 +136,7 @@ def _check_rows(
             )
 
 
-def _sparse(fields: dict[str, msgspec.Raw], given: list[str] | None) -> Table:
+def _sparse(fields: Members, given: list[str] | None) -> Table:
     check_keys(fields, _SPARSE_KEYS, *_AT)
     if absent := [key for key in _SPARSE_KEYS if key not in fields]:
         raise Refusal(f"A sparse `X` also needs {quoted(absent)}.", *_AT)
@@ -153,8 +168,11 @@ def _sparse(fields: dict[str, msgspec.Raw], given: list[str] | None) -> Table:
     return Table(names, numbers, names, {}, frozenset(names[j] for j in np.unique(cols[np.isnan(values)])))
 
 
-def _indices(fields: dict[str, msgspec.Raw], key: str, size: int) -> Ints:
+def _indices(fields: Members, key: str, size: int) -> Ints:
     need_memory(56 * about(fields[key], b","), "reading a column")
+    found = if_long_and_plain(fields[key], pl.Int32)
+    if found is not None and len(found) and 0 <= found.min() <= found.max() < size:
+        return found
     indices = decode(_INTEGERS, fields[key], f"an array of whole numbers for `{key}`", *_AT, key)
     if indices and not 0 <= min(indices) <= max(indices) < size:
         entry = next(i for i, index in enumerate(indices) if not 0 <= index < size)

@@ -4,10 +4,13 @@ import re
 import struct
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from solvers.design.checks import row_of
 from solvers.types.arrays import Floats, Ints
@@ -16,10 +19,12 @@ from solvers.types.table import Column, Labels
 from solvers.types.watch import need_memory
 
 Json = msgspec.Raw | bytes | memoryview
+Members = dict[str, msgspec.Raw]
 T = TypeVar("T")
 
 NUMBER = "a number"
 
+_LONG_BYTES = 1 << 18
 _STRIDE = 1009  # A prime, so that it keeps step with no pattern in the text.
 _NUMBERS = msgspec.json.Decoder(list[float])
 _ARRAY = msgspec.json.Decoder(list[Any])
@@ -47,7 +52,7 @@ def as_overflow(body: bytes) -> bytes:
 
 def about(raw: Json, byte: bytes) -> int:
     """About how often a byte occurs in a long text, from a sample of it. A short one counts as none."""
-    return 0 if len(raw) < 1 << 18 else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
+    return 0 if len(raw) < _LONG_BYTES else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
@@ -64,9 +69,9 @@ def decode_array(raw: Json, expected: str, *at: str | int) -> list[Any]:
         return decode(_OVERFLOWING_ARRAY, raw, expected, *at)
 
 
-def members(raw: Json, expected: str, *at: str | int) -> dict[str, msgspec.Raw]:
+def members(raw: Json, expected: str, *at: str | int) -> Members:
     """An object's members, still undecoded."""
-    found: dict[str, msgspec.Raw] = {}
+    found: Members = {}
     for key, value in decode(_MEMBERS, raw, expected, *at).items():
         if key.text in found:
             raise Refusal(f"Duplicate name {quoted([key.text])}. Give each name once.", *at, key.text)
@@ -84,6 +89,27 @@ def check_keys(found: Iterable[str], known: Sequence[str], *at: str) -> None:
 def packed(values: Sequence[float]) -> Floats:
     # Three times as fast as np.array on a list.
     return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+
+
+def if_long_and_plain(raw: Json, dtype: type[pl.DataType]) -> NDArray[Any] | None:
+    """Well-formed JSON as an array, provided that it is a long one of finite numbers of this type.
+
+    Between its brackets that is a CSV column with commas for line ends, which polars reads with no
+    Python objects and without the interpreter's lock.
+    """
+    if len(raw) >= _LONG_BYTES and (text := memoryview(raw))[:1] == b"[":
+        with suppress(pl.exceptions.PolarsError):
+            cells = pl.read_csv(
+                bytes(text[1:-1]),
+                has_header=False,
+                separator="\0",
+                eol_char=",",
+                quote_char=None,
+                schema={"cells": dtype},
+            ).to_series()
+            if np.isfinite(numbers := cells.to_numpy()).all():
+                return numbers
+    return None
 
 
 def if_numbers(values: Sequence[Any]) -> Floats | None:
@@ -167,6 +193,8 @@ class ColumnReader:
 def read_array(raw: Json, name: str, *at: str | int) -> tuple[Column, bool]:
     """A column, and whether it was sent as booleans."""
     need_memory(56 * about(raw, b","), "reading a column")
+    if (numbers := if_long_and_plain(raw, pl.Float64)) is not None:
+        return numbers, False
     try:
         return packed(_NUMBERS.decode(raw)), False
     except (msgspec.DecodeError, UnicodeDecodeError):

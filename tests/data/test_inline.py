@@ -121,6 +121,58 @@ def test_bad_data_is_refused_by_place(data, words, at):
     assert caught.value.at == ("data", *at)
 
 
+LONG = 100_000
+
+
+def long_sparse(key=None, cell=None, gap=b","):
+    """Arrays so long that polars reads them, with one entry replaced by this JSON text."""
+    arrays = {"rows": range(LONG), "cols": [100] * LONG, "values": [0.5] * LONG}
+    texts = {name: [b"%r" % each for each in array] for name, array in arrays.items()}
+    if key:
+        texts[key][70_000] = cell
+    fields = b",".join(b'"%b":[%b]' % (name.encode(), gap.join(each)) for name, each in texts.items())
+    return b'{"X":{"shape":[%d,101],%b}}' % (LONG, fields)
+
+
+@pytest.mark.parametrize("gap", [b",", b", ", b" ,\r\n\t"])
+def test_long_arrays_may_be_spaced_in_any_way(gap):
+    table = read(long_sparse("values", b"null", gap)).table
+    assert_array_equal(table["x100"], np.where(np.arange(LONG) == 70_000, np.nan, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("key", "cell", "words"),
+    [
+        *(
+            ("cols", cell, "whole numbers")
+            for cell in (b"true", b'"1"', b"1.5", b"1.0", b"null", b"[1]", b"{}")
+        ),
+        *(("cols", cell, "Entry 70000") for cell in (b"-1", b"101", b"4294967297")),
+        *(("values", cell, "row 70000") for cell in (b"true", b'"1"', b"1e999", b"[1]", b'"1,2"')),
+        *(("values", cell, "Expected") for cell in (b"+1", b"01", b".5", b"nan", b"")),
+        ("rows", b"3", "more than once"),
+        ("rows", b"70000,0", "100001, 100000 and 100000"),
+    ],
+)
+def test_long_arrays_are_checked_as_short_ones_are(key, cell, words):
+    with pytest.raises(Refusal, match=words):
+        read(long_sparse(key, cell))
+
+
+def test_a_long_column_keeps_every_bit():
+    bits = np.random.default_rng(0).integers(0, 2**64, 30_000, np.uint64).view(float)
+    values = [*bits[np.isfinite(bits)].tolist(), 5e-324, 2**53 + 1, 10**30]
+    assert_array_equal(read({"columns": {"a": values}}).table["a"], np.array(values, float))
+
+
+def test_a_sparse_matrix_may_stand_anywhere_but_only_once():
+    first, last = (read(data) for data in (sparse() | {"y": ["}", "b"]}, {"y": ["}", "b"]} | sparse()))
+    assert first.y.levels == last.y.levels == ["b", "}"]
+    assert_array_equal(first.table.numbers.toarray(), last.table.numbers.toarray())
+    with pytest.raises(Refusal, match="Duplicate name 'X'"):
+        read(json.dumps(sparse()).encode()[:-1] + b', "X": [[1]]}')
+
+
 def test_nan_is_refused_by_its_cell_but_stays_a_text():
     with pytest.raises(Refusal, match="'b', row 1"):
         read(as_overflow(b'{"columns": {"a": ["NaN", "x"], "b": [1, NaN]}}'))
