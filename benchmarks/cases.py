@@ -14,7 +14,7 @@ from benchmarks.measure import Measurement, Settings, log, megabytes
 from benchmarks.optimality import worst_kkt
 from benchmarks.peers.runner import Peer, time_peer
 from benchmarks.problem import Problem, Solution
-from benchmarks.server import encode, serve
+from benchmarks.server import Server, encode, serve
 from benchmarks.workloads import reordered
 
 Row = dict[str, object]
@@ -51,6 +51,7 @@ class Comparison:
     error: Callable[[Problem, Solution], float] = worst_kkt
     cap: float | None = None  # for peers that need longer than the usual cap
     memory_goal: float | None = None  # bytes for the whole service; else three times a table over 100 MB
+    inline: bool = False  # a sparse matrix travels in the request, instead of being stored first
 
     def run(self, settings: Settings) -> Row:
         problem = _generate(self.workload)
@@ -72,17 +73,18 @@ class Comparison:
             note = f"λ #{abs(problem.lambdas - solution.lambdas[0]).argmin() + 1}"
         return Measurement(error=self.error(problem, solution), note=note)
 
+    def _stored(self, problem: Problem, server: Server) -> dict[str, str]:
+        if sparse.issparse(problem.X):
+            return server.upload(encode({"data": wire.matrix(problem)}), "application/json")
+        return server.upload(wire.parquet(wire.table(problem, self.task)))
+
     def _time_service(self, problem: Problem, settings: Settings) -> tuple[Measurement, int]:
         """Every repeat is the first request on a dataset new to the service. Also gives its idle memory."""
         times: list[float] = []
         with serve() as server:
             while settings.wants_another(times):
                 fresh = reordered(problem, len(times))
-                data = (
-                    None
-                    if sparse.issparse(fresh.X)
-                    else server.upload(wire.parquet(wire.table(fresh, self.task)))
-                )
+                data = None if self.inline else self._stored(fresh, server)
                 body = encode(wire.request(fresh, self.task, data) | self.fields)
                 seconds, answer = server.post(f"/v1/{self.task}", body)
                 if not times:

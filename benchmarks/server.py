@@ -51,9 +51,9 @@ class Server:
         """Those of all its threads so far, from the clock that Linux keeps for each process."""
         return time.clock_gettime(~self.memory.pid << 3 | 2)
 
-    def upload(self, parquet: bytes) -> dict[str, str]:
+    def upload(self, content: bytes, media_type: str = PARQUET) -> dict[str, str]:
         """Store a table, and give the `data` field that names it."""
-        return {"dataset": self.post("/v1/datasets", parquet, PARQUET)[1]["id"]}
+        return {"dataset": self.post("/v1/datasets", content, media_type)[1]["id"]}
 
 
 @contextmanager

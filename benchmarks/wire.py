@@ -44,13 +44,18 @@ def parquet(frame: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
+def matrix(problem: Problem) -> dict[str, Any]:
+    """A sparse problem's `data`, to send inline or to store."""
+    X = problem.X.tocoo()
+    return {"X": {"shape": X.shape, "rows": X.row, "cols": X.col, "values": X.data}, "y": problem.y}
+
+
 def request(problem: Problem, task: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
-    """The request on the stored `table(problem, task)`, or with a sparse matrix inline."""
+    """The request on the stored `table(problem, task)` or `matrix(problem)`, or with the latter inline."""
     body: dict[str, Any] = {"method": problem.method, "family": problem.family}
     if sparse.issparse(problem.X):
-        X = problem.X.tocoo()
-        triplets = {"shape": X.shape, "rows": X.row, "cols": X.col, "values": X.data}
-        body |= {"data": {"X": triplets, "y": problem.y}} | row_fields(problem, task)
+        body |= {"data": data, "target": "y"} if data else {"data": matrix(problem)}
+        body |= row_fields(problem, task)
     else:
         body |= {"data": data, "target": "y"} | {name: name for name in row_fields(problem, task)}
     if "folds" in body:

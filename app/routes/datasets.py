@@ -8,8 +8,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
+from app.routes.openapi import content
 from app.routes.working import context_of, in_pool, is_gzipped, received
-from app.schemas.datasets import Dataset, DatasetList
+from app.schemas.datasets import Dataset, DatasetList, DatasetRequest
 from app.services import datasets as service
 from app.tables.files.options import ReadOptions
 from app.work.pool import RequestTask
@@ -27,6 +28,7 @@ _FILE = {
     "format": "binary",
     "description": "CSV, TSV, xlsx, Parquet or Arrow; may be gzipped.",
 }
+_SPARSE = {"X": {"shape": [3, 2], "rows": [0, 2], "cols": [0, 1], "values": [1.5, 2]}, "y": [3, 0, 4]}
 _BODY = {
     "required": True,
     "content": {
@@ -35,6 +37,7 @@ _BODY = {
             "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
         },
         "application/octet-stream": {"schema": _FILE},
+        **content(DatasetRequest, example={"data": _SPARSE}),
     },
 }
 
@@ -57,6 +60,7 @@ DatasetId = Annotated[
 )
 async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
     """Takes CSV, TSV, xlsx, Parquet or Arrow, as the body or as the form field `file`, gzipped or not.
+    Or JSON with a `data` field in any inline form, which is the way to store a sparse matrix.
 
     To pick a file here, choose `multipart/form-data` as the request body. Most files need no option:
     where one is ambiguous, the refusal names the cell and the option that settles it.
@@ -66,7 +70,7 @@ async def upload_dataset(request: Request, options: Annotated[ReadOptions, Query
 
     def store(body: Path) -> Response:
         content_type = request.headers.get("content-type", "")
-        dataset_id = service.upload(body, content_type, options, limit, state.converter, datasets)
+        dataset_id = service.upload(body, content_type, options, state.settings, state.converter, datasets)
         response = _answer(datasets.describe(dataset_id), 201)
         response.headers["Location"] = f"{request.url.path}/{dataset_id}"
         return response
@@ -106,5 +110,5 @@ async def _receive(request: Request, file: Path, limit: int) -> None:
             await run_in_threadpool(opened.write, chunk)
 
 
-def _answer(content: dict[str, Any], status: int = 200) -> Response:
-    return Response(msgspec.json.encode({**content, "warnings": []}), status, media_type="application/json")
+def _answer(fields: dict[str, Any], status: int = 200) -> Response:
+    return Response(msgspec.json.encode({**fields, "warnings": []}), status, media_type="application/json")

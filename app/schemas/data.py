@@ -56,4 +56,5 @@ class MatrixData(_Inline):
     feature_names: list[str] | None = Field(None, description="The columns' names: x0, x1, … by default.")
 
 
+InlineData = ColumnsData | RecordsData | MatrixData
 Data = ColumnsData | RecordsData | DatasetData | MatrixData

@@ -1,10 +1,22 @@
-"""What the dataset routes answer with."""
+"""What the dataset routes take and answer with."""
 
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from app.schemas.base import Schema
+from app.schemas.options import InlineDataField
 from app.tables.source import Kind
+
+
+class DatasetRequest(Schema):
+    """A table to store, as a fit would take it inline."""
+
+    data: InlineDataField = Field(description="The table. A matrix's `y` is stored as the column `y`.")
+
+    @classmethod
+    def refuse_field(cls, name: str) -> str:
+        return f'{super().refuse_field(name)} Send a table as {{"data": ...}}, as a fit takes it.'
 
 
 class ColumnSummary(BaseModel):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Raw
 from pydantic import Field, Strict
 
-from app.schemas.data import Data
+from app.schemas.data import Data, InlineData
 from app.schemas.parsing import undecoded
 from app.schemas.variants import candidates_of, one_of
 from solvers.design.regions import Regions
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     EncoderField = Encoder
     FoldsField = Folds
     DataField = Raw
+    InlineDataField = Raw
     PerRowField = Raw | None
 else:
     MethodField = one_of(METHODS, "name", "method")
@@ -37,4 +38,5 @@ else:
     EncoderField = one_of(ENCODERS | {Regions.basis: Regions}, "basis", "encoder", by_name=False)
     FoldsField = one_of(FOLDS, "kind", "folds", by_count=Random)
     DataField = undecoded(Data)
+    InlineDataField = undecoded(InlineData)
     PerRowField = undecoded(str | list[float | None] | None)

@@ -19,6 +19,7 @@ from app.memory import resident
 from app.storage.layout import write_table
 from app.tables.files.options import ReadOptions
 from app.tables.files.reader import read_file
+from app.tables.kinds import with_kind
 from solvers.types.errors import Refusal, TooLarge
 from solvers.types.watch import checkpoint, need_memory
 
@@ -100,7 +101,7 @@ def _stop(worker: "Popen[bytes]") -> None:
 def _reply(file: str, options: dict[str, object], max_bytes: int, folder: str) -> _Reply:
     try:
         columns = read_file(Path(file), ReadOptions.model_validate(options), max_bytes)
-        return "digest", write_table(columns, Path(folder))
+        return "digest", write_table(map(with_kind, columns), Path(folder))
     except Refusal as refusal:
         return "too_large" if isinstance(refusal, TooLarge) else "refused", refusal.message
     except OSError as error:

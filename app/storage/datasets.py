@@ -28,8 +28,8 @@ class Datasets:
         with self.store.scratch() as folder:
             dataset_id = write(folder)[:32]
             if not self.store.exists("datasets", dataset_id, layout.INDEX):
-                for name in layout.FILES:
-                    self.store.move_in(folder / name, "datasets", dataset_id, name)
+                for file in sorted(folder.iterdir(), key=lambda file: file.name == layout.INDEX):
+                    self.store.move_in(file, "datasets", dataset_id, file.name)
         return dataset_id
 
     def open(self, dataset_id: str) -> Source:

@@ -2,24 +2,28 @@
 
 `numbers.npy` and `codes.npy` have one row for each numeric and each text column. `levels.jsonl` has a
 line for each text column. `table.json` names the columns, and `summary.json` describes them for people.
+A sparse table has its numeric columns in `values.npy`, `rows.npy` and `starts.npy` instead.
 """
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from app.tables.dates import iso_date
-from app.tables.kinds import kind_of
 from app.tables.source import Kind, Named, Source
 from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal
 from solvers.types.table import Column, Labels, Table, is_missing
+from solvers.types.watch import checkpoint, need_memory
 
-VERSION = 1
+VERSION, SPARSE_VERSION = 1, 2
+RESPONSE = "y"
 NUMBERS, CODES, LEVELS, SUMMARY, INDEX = (
     "numbers.npy",
     "codes.npy",
@@ -27,7 +31,7 @@ NUMBERS, CODES, LEVELS, SUMMARY, INDEX = (
     "summary.json",
     "table.json",
 )
-FILES = (NUMBERS, CODES, LEVELS, SUMMARY, INDEX)
+SPARSE = {"values.npy": "<f8", "rows.npy": "<i4", "starts.npy": "<i4"}
 
 _HEADER_BYTES = 128  # numpy pads that of any matrix to this
 _TEXTS_AT_ONCE = 1 << 16
@@ -39,76 +43,128 @@ class _Version(msgspec.Struct):
     version: int
 
 
-class Index(_Version):
+class Index(_Version, omit_defaults=True):
+    """It is part of the digest, so a new field needs a default: tables that lack it keep their ids."""
+
     n_rows: int
     names: list[str]
     levels: dict[str, tuple[int, int]]  # Each text column's range of bytes in `levels.jsonl`.
     incomplete: list[str]
     kinds: dict[str, Kind]
+    unnamed_width: int | None = None
 
 
 def write_table(columns: Iterable[Named], folder: Path) -> str:
     """Writes all the files, holding one column at a time. Gives a digest of the table's content."""
-    index, summary, digest = Index(VERSION, 0, [], {}, [], {}), [], hashlib.sha256()
-    with (
-        (folder / NUMBERS).open("wb") as numbers,
-        (folder / CODES).open("wb") as codes,
-        (folder / LEVELS).open("wb") as levels,
-    ):
+    return _Writer(folder).finish(columns)
 
-        def append(file: BinaryIO, content: Any) -> None:
-            file.write(content)
-            digest.update(content)
 
-        _write_header(numbers, "<f8", 0, 0)
-        _write_header(codes, "<i4", 0, 0)
-        for name, column, known in columns:
-            index.n_rows = len(column)
-            index.names.append(name)
-            if kind := kind_of(name, column, known):
-                index.kinds[name] = kind
-            if n_missing := int(np.count_nonzero(is_missing(column))):
-                index.incomplete.append(name)
-            if isinstance(column, Labels):
-                start = levels.tell()
-                append(codes, np.ascontiguousarray(column.codes, "<i4"))
-                for part in _json_line(column.levels):
-                    append(levels, part)
-                index.levels[name] = start, levels.tell()
-            else:
-                append(numbers, np.ascontiguousarray(column, "<f8"))
-            summary.append(_describe(name, column, kind, n_missing))
-            del column  # Before the next one is read.
-        levels.write(b"\n")  # An empty file cannot be mapped.
-        _write_header(numbers, "<f8", len(index.names) - len(index.levels), index.n_rows)
-        _write_header(codes, "<i4", len(index.levels), index.n_rows)
-    (folder / SUMMARY).write_bytes(msgspec.json.encode(summary))
-    (folder / INDEX).write_bytes(encoded := msgspec.json.encode(index))
-    digest.update(encoded)
-    return digest.hexdigest()
+def write_source(source: Source, folder: Path) -> str:
+    """The same for inline data, whose `y` becomes the last column."""
+    table, writer = source.table, _Writer(folder, source.unnamed_width)
+    need_memory(800 * len(table.names), "describing the columns")
+    y = [] if source.y is None else [Named(RESPONSE, source.y, "boolean" if source.y_is_boolean else None)]
+    if y and RESPONSE in table:
+        message = f"`y` is stored as the column '{RESPONSE}', and a feature has that name too. Rename it."
+        raise Refusal(message, "data", "feature_names")
+    if not isinstance(table.numbers, csr_array):
+        return writer.finish(chain((Named(n, table[n], source.kinds.get(n)) for n in table.names), y))
+    numbers, kinds = table.numbers, dict.fromkeys(table.names, None)
+    if isinstance(source.y, np.ndarray):
+        numbers, kinds = vstack([numbers, csr_array(source.y[None])], "csr"), kinds | {RESPONSE: y.pop().kind}
+    writer.add_sparse(numbers, kinds)
+    return writer.finish(y)
+
+
+class _Writer:
+    def __init__(self, folder: Path, unnamed_width: int | None = None) -> None:
+        self.folder, self.digest = folder, hashlib.sha256()
+        self.index = Index(VERSION, 0, [], {}, [], {}, unnamed_width)
+        self.summary: list[dict[str, Any]] = []
+
+    def add_sparse(self, numbers: csr_array, kinds: Mapping[str, Kind | None]) -> None:
+        """All the numeric columns at once. Zeros are left out, so that they do not change the digest."""
+        numbers.eliminate_zeros()
+        self.index.version, self.index.n_rows = SPARSE_VERSION, numbers.shape[1]
+        arrays = numbers.data, numbers.indices, numbers.indptr
+        for (name, dtype), array in zip(SPARSE.items(), arrays, strict=True):
+            with (self.folder / name).open("wb") as file:
+                _write_header(file, dtype, len(array))
+                self._append(file, np.ascontiguousarray(array, dtype))
+        gaps = np.diff(np.searchsorted(np.flatnonzero(np.isnan(numbers.data)), numbers.indptr))
+        heads = numbers[:, :_PREVIEW_ROWS].toarray()
+        for (name, kind), head, n_missing in zip(kinds.items(), heads, gaps.tolist(), strict=True):
+            self._note(name, head, kind, n_missing)
+
+    def finish(self, columns: Iterable[Named]) -> str:
+        index, n_numeric = self.index, 0
+        with (
+            (self.folder / NUMBERS).open("wb") as numbers,
+            (self.folder / CODES).open("wb") as codes,
+            (self.folder / LEVELS).open("wb") as levels,
+        ):
+            _write_header(numbers, "<f8", 0, 0)
+            _write_header(codes, "<i4", 0, 0)
+            for name, column, kind in columns:
+                index.n_rows = len(column)
+                if isinstance(column, Labels):
+                    start = levels.tell()
+                    self._append(codes, np.ascontiguousarray(column.codes, "<i4"))
+                    for part in _json_line(column.levels):
+                        self._append(levels, part)
+                    index.levels[name] = start, levels.tell()
+                else:
+                    self._append(numbers, np.ascontiguousarray(column, "<f8"))
+                    n_numeric += 1
+                self._note(name, column[:_PREVIEW_ROWS], kind, int(np.count_nonzero(is_missing(column))))
+                del column  # Before the next one is read.
+            levels.write(b"\n")  # An empty file cannot be mapped.
+            _write_header(numbers, "<f8", n_numeric, index.n_rows)
+            _write_header(codes, "<i4", len(index.levels), index.n_rows)
+        (self.folder / SUMMARY).write_bytes(msgspec.json.encode(self.summary))
+        with (self.folder / INDEX).open("wb") as file:
+            self._append(file, msgspec.json.encode(index))
+        return self.digest.hexdigest()
+
+    def _append(self, file: BinaryIO, content: Any) -> None:
+        file.write(content)
+        self.digest.update(content)
+
+    def _note(self, name: str, head: Column, kind: Kind | None, n_missing: int) -> None:
+        checkpoint()
+        self.index.names.append(name)
+        if kind:
+            self.index.kinds[name] = kind
+        if n_missing:
+            self.index.incomplete.append(name)
+        self.summary.append(_describe(name, head, kind, n_missing))
 
 
 def read_index(content: bytes) -> Index:
     version = msgspec.json.decode(content, type=_Version).version
-    if version != VERSION:
+    if version not in (VERSION, SPARSE_VERSION):
         raise Refusal(f"The dataset has format version {version}, which needs a newer release of shrinkd.")
     return msgspec.json.decode(content, type=Index)
 
 
 def open_table(index: Index, locate: Callable[[str], Path]) -> Source:
-    def mapped(name: str, dtype: str, n_columns: int) -> Any:
+    def mapped(name: str, dtype: str, shape: tuple[int, int] | None = None) -> Any:
         """Parsing the header, as `np.load` would, takes a sixth of a small table's fit."""
-        return np.asarray(np.memmap(str(locate(name)), dtype, "r", _HEADER_BYTES, (n_columns, index.n_rows)))
+        return np.asarray(np.memmap(str(locate(name)), dtype, "r", _HEADER_BYTES, shape))
 
     numeric = index.names
     labels: Mapping[str, Labels] = {}
     if index.levels:
         numeric = [name for name in index.names if name not in index.levels]
-        labels = _StoredLabels(mapped(CODES, "<i4", len(index.levels)), locate(LEVELS), index.levels)
-    table = Table(
-        index.names, mapped(NUMBERS, "<f8", len(numeric)), numeric, labels, frozenset(index.incomplete)
-    )
-    return Source(table, None, index.kinds, may_hold_totals=False)
+        codes = mapped(CODES, "<i4", (len(index.levels), index.n_rows))
+        labels = _StoredLabels(codes, locate(LEVELS), index.levels)
+    shape = len(numeric), index.n_rows
+    if index.version == SPARSE_VERSION:
+        numbers = csr_array(tuple(mapped(name, dtype) for name, dtype in SPARSE.items()), shape)
+    else:
+        numbers = mapped(NUMBERS, "<f8", shape)
+    table = Table(index.names, numbers, numeric, labels, frozenset(index.incomplete))
+    return Source(table, None, index.kinds, unnamed_width=index.unnamed_width, may_hold_totals=False)
 
 
 class _StoredLabels(Mapping[str, Labels]):
@@ -150,8 +206,7 @@ def _write_header(file: BinaryIO, dtype: str, *shape: int) -> None:
     np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
 
 
-def _describe(name: str, column: Column, kind: Kind | None, n_missing: int) -> dict[str, Any]:
-    head = column[:_PREVIEW_ROWS]
+def _describe(name: str, head: Column, kind: Kind | None, n_missing: int) -> dict[str, Any]:
     preview: list[Any]
     if isinstance(head, Labels):
         plain, n_levels = "category", len(head.levels)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from app.tables.source import Kind
+from app.tables.source import Kind, Named
 from solvers.types.table import Column, Labels
 
 ROW_LABELS = "(row)"
@@ -29,6 +29,10 @@ _SERIAL_DAYS = (7306, 73051)  # 1920 to 2100, as spreadsheets count
 _FEW_ROWS = 10  # Below this, values that never repeat are no sign of anything.
 _MANY_LEVELS = 20
 _SAMPLE = 100
+
+
+def with_kind(named: Named) -> Named:
+    return named._replace(kind=kind_of(*named))
 
 
 def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None:

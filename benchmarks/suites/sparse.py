@@ -1,5 +1,5 @@
 """Categorical and sparse designs. glmnet gets a sparse matrix, and glum the categories' codes.
-A sparse matrix reaches the service inline, so that time includes reading its JSON."""
+The sparse matrix is timed both stored, as tables are, and inline, which includes reading its JSON."""
 
 from benchmarks.cases import Comparison
 from benchmarks.peers import GLMNET, GLUM
@@ -9,4 +9,5 @@ CASES = [
     Comparison("policies 1000000x20 poisson cv", policies, "cv", (GLMNET, GLUM), 2, cap=300, memory_goal=2e9),
     # glum builds a dense p × p Hessian: 20 GB here.
     Comparison("sparse 20000x50000 logistic path", sparse_matrix, "path", (GLMNET,), 2),
+    Comparison("sparse 20000x50000 logistic path inline", sparse_matrix, "path", (GLMNET,), 2, inline=True),
 ]

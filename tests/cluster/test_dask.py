@@ -106,6 +106,16 @@ def test_folds_and_resamples(spread, stored, route, fields, tasks):
     assert spread(f"/v1/{route}", {"data": stored, **fields}) >= tasks
 
 
+def test_a_stored_sparse_matrix(spread, service):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 40)) * (random.random((3000, 40)) < 0.2)
+    rows, cols = np.nonzero(x)
+    matrix = {"shape": x.shape, "rows": rows.tolist(), "cols": cols.tolist(), "values": x[x != 0].tolist()}
+    data = {"X": matrix, "y": (x[:, 0] + random.normal(size=3000) > 0).tolist()}
+    stored = {"dataset": service.call("POST", "/v1/datasets", 201, json={"data": data})["id"]}
+    assert spread("/v1/cv", {"data": stored, "target": "y", "family": "binomial", "folds": 3}) >= 4
+
+
 @pytest.mark.parametrize("name", [each.name for each in OPERATIONS if each.name != "predict"])
 def test_every_example(spread, name):
     for example in examples_of(name).values():

@@ -125,6 +125,6 @@ def test_an_id_is_never_a_path(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     store = Store(tmp_path)
-    store.write(b'{"version": 2}', "datasets", "later", "table.json")
-    with pytest.raises(Refusal, match="version 2"):
+    store.write(b'{"version": 3}', "datasets", "later", "table.json")
+    with pytest.raises(Refusal, match="version 3"):
         Datasets(store).open("later")

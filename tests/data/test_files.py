@@ -157,7 +157,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(refusal, read, conte
         ("a,b\n1,2\n3,1e999\n", "'b', row 3, holds '1e999', which is infinite"),
         ("a,b\n1,$2\n3,€4\n", "another currency"),
         ("a,b\n1,2024-01-31\n2,2024-02-30\n3,2024-03-01\n", "row 3, holds '2024-02-30'"),
-        ('{"a": [1]}', "JSON"),
+        ('[{"a": 1}]', "JSON"),
         (SAVED["gzip"][:-9], "gzip"),
         (SAVED["parquet"][:-9], "Parquet file is damaged"),
         (SAVED["arrow"][:-9], "Arrow file is damaged"),

@@ -27,6 +27,6 @@ def read_file(file: Path, options: ReadOptions, max_bytes: int) -> Iterator[Name
         return read_rows(lambda: iter([rows]), options, file.parent)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise Refusal(f"The file is an old or encrypted workbook. Save it as a plain xlsx. {_FORMATS}")
-    if head.startswith((b'{"', b"[{", b"{\n", b"[\n")):
-        raise Refusal(f"The file is JSON, which goes in a request's `data` field. {_FORMATS}")
+    if head.startswith((b"[{", b"[\n")):
+        raise Refusal('The file is a JSON array. Send records as {"data": {"records": [...]}}.')
     return read_rows(partial(delimited.read_chunks, file, options), options, file.parent)
