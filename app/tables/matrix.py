@@ -171,7 +171,7 @@ def _sparse(fields: Members, given: list[str] | None) -> Table:
 def _indices(fields: Members, key: str, size: int) -> Ints:
     need_memory(56 * about(fields[key], b","), "reading a column")
     found = if_long_and_plain(fields[key], pl.Int32)
-    if found is not None and len(found) and 0 <= found.min() <= found.max() < size:
+    if found is not None and 0 <= found.min() <= found.max() < size:  # A NaN fails too.
         return found
     indices = decode(_INTEGERS, fields[key], f"an array of whole numbers for `{key}`", *_AT, key)
     if indices and not 0 <= min(indices) <= max(indices) < size:

@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 NUMBER = "a number"
 
-_LONG_BYTES = 1 << 18
+_LONG_BYTES = 1 << 20  # Below this, starting polars costs more than it saves.
+_OPENS_WITH_NUMBER = re.compile(rb"\[\s*[-\d]")
 _STRIDE = 1009  # A prime, so that it keeps step with no pattern in the text.
 _NUMBERS = msgspec.json.Decoder(list[float])
 _ARRAY = msgspec.json.Decoder(list[Any])
@@ -52,7 +53,7 @@ def as_overflow(body: bytes) -> bytes:
 
 def about(raw: Json, byte: bytes) -> int:
     """About how often a byte occurs in a long text, from a sample of it. A short one counts as none."""
-    return 0 if len(raw) < _LONG_BYTES else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
+    return 0 if len(raw) < 1 << 18 else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
 
 
 def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
@@ -92,12 +93,13 @@ def packed(values: Sequence[float]) -> Floats:
 
 
 def if_long_and_plain(raw: Json, dtype: type[pl.DataType]) -> NDArray[Any] | None:
-    """Well-formed JSON as an array, provided that it is a long one of finite numbers of this type.
+    """Well-formed JSON as an array, if it is a long one of finite numbers of this type, or nulls,
+    which become NaN.
 
     Between its brackets that is a CSV column with commas for line ends, which polars reads with no
     Python objects and without the interpreter's lock.
     """
-    if len(raw) >= _LONG_BYTES and (text := memoryview(raw))[:1] == b"[":
+    if len(raw) >= _LONG_BYTES and _OPENS_WITH_NUMBER.match(text := memoryview(raw)):
         with suppress(pl.exceptions.PolarsError):
             cells = pl.read_csv(
                 bytes(text[1:-1]),
@@ -105,9 +107,10 @@ def if_long_and_plain(raw: Json, dtype: type[pl.DataType]) -> NDArray[Any] | Non
                 separator="\0",
                 eol_char=",",
                 quote_char=None,
+                null_values=["null", " null"],
                 schema={"cells": dtype},
             ).to_series()
-            if np.isfinite(numbers := cells.to_numpy()).all():
+            if not np.isinf(numbers := cells.to_numpy()).any():
                 return numbers
     return None
 

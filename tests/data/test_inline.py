@@ -121,7 +121,7 @@ def test_bad_data_is_refused_by_place(data, words, at):
     assert caught.value.at == ("data", *at)
 
 
-LONG = 100_000
+LONG = 300_000
 
 
 def long_sparse(key=None, cell=None, gap=b","):
@@ -151,7 +151,7 @@ def test_long_arrays_may_be_spaced_in_any_way(gap):
         *(("values", cell, "row 70000") for cell in (b"true", b'"1"', b"1e999", b"[1]", b'"1,2"')),
         *(("values", cell, "Expected") for cell in (b"+1", b"01", b".5", b"nan", b"")),
         ("rows", b"3", "more than once"),
-        ("rows", b"70000,0", "100001, 100000 and 100000"),
+        ("rows", b"70000,0", "300001, 300000 and 300000"),
     ],
 )
 def test_long_arrays_are_checked_as_short_ones_are(key, cell, words):
@@ -160,7 +160,7 @@ def test_long_arrays_are_checked_as_short_ones_are(key, cell, words):
 
 
 def test_a_long_column_keeps_every_bit():
-    bits = np.random.default_rng(0).integers(0, 2**64, 30_000, np.uint64).view(float)
+    bits = np.random.default_rng(0).integers(0, 2**64, 60_000, np.uint64).view(float)
     values = [*bits[np.isfinite(bits)].tolist(), 5e-324, 2**53 + 1, 10**30]
     assert_array_equal(read({"columns": {"a": values}}).table["a"], np.array(values, float))
 
