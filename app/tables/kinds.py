@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from app.tables.source import Kind, Named
+from solvers.types.arrays import Floats
 from solvers.types.table import Column, Labels
 
 ROW_LABELS = "(row)"
@@ -13,9 +14,10 @@ ROW_LABELS = "(row)"
 _INDEX_NAME = re.compile(r"|\(row\)|Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1|row[._]?names")
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key)|id[\W_].*|(policy|claim|customer|account|order|case|row|serial)"
-    r"[\W_]?(id|no\.?|nr|num|number)|index|idx|level_0|row|obs|no\.?|nr\.?|#)"
+    r"[\W_]?(id|no\.?|nr|num|number)|idx|level_0|row|no\.|nr\.?|#)"
     r"|.*[a-z](Id|ID)|I[Dd][A-Za-z][a-z]+"
 )
+_COUNTER_NAME = re.compile(r"index|obs|no", re.IGNORECASE)  # or a price index, observed counts, votes against
 _MEASUREMENT = re.compile(
     r"[-+]?[$€£¥]? ?[-+]?(\d[\d,.]*[.,]\d+(e[-+]?\d+)?|\d[\d,.]*( ?[%$€£]| [a-z]{1,3}))"
 )
@@ -46,7 +48,7 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
     if isinstance(column, Labels):
         return _kind_of_text(column)
     # By its values alone, a numeric key cannot be told from a year or a time trend.
-    if len(column) >= _FEW_ROWS and _ID_NAME.fullmatch(name):
+    if len(column) >= _FEW_ROWS and (_ID_NAME.fullmatch(name) or _counts_rows(name, column)):
         ordered = np.sort(column)
         if (
             np.count_nonzero(ordered[1:] > ordered[:-1]) + 1 > 0.9 * len(column)
@@ -54,6 +56,11 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
         ):
             return "identifier"
     return None
+
+
+def _counts_rows(name: str, column: Floats) -> bool:
+    """Also if they were shuffled, or some were left out."""
+    return bool(_COUNTER_NAME.fullmatch(name) and np.ptp(column) < 2 * len(column))
 
 
 def _holds_date_codes(column: Column) -> bool:

@@ -59,9 +59,9 @@ class Sums:
         for row, (values, others) in ends.items():
             if not (matches := is_sum(values, sums - values)).any():
                 continue
-            telling = (
-                matches & _stands_out(values, others) & (np.count_nonzero(others, axis=1) >= FEWEST_TERMS)
-            )
+            telling = matches & _stands_out(values, others, head)
+            telling &= np.count_nonzero(others, axis=1) >= FEWEST_TERMS
+            telling &= ~is_sum(values, 2 * others.max(axis=1))  # Or else the end of a doubling series.
             if row in self._labelled or (in_most(matches, values) and telling.any()):
                 return row
         return None
@@ -77,7 +77,10 @@ class Sums:
 
 
 def _subtotals(head: Floats, is_below: bool) -> list[int]:
-    """Nothing, unless chance is ruled out: by three different sums that stand out, in two blocks or more."""
+    """Nothing, unless chance is ruled out: by three different sums that stand out, in two blocks or more.
+
+    Sums are compared as shares of their columns, so that a multiple of a column adds no evidence.
+    """
     rows: list[int] = []
     sums: list[set[float]] = []
     start = 0
@@ -89,16 +92,21 @@ def _subtotals(head: Floats, is_below: bool) -> list[int]:
             break
         end = int(ends[0])
         at = end if is_below else 0
-        telling = matches[:, end] & _stands_out(rest[:, at], np.delete(rest[:, : end + 1], at, axis=1))
+        telling = matches[:, end] & _stands_out(rest[:, at], np.delete(rest[:, : end + 1], at, axis=1), head)
         rows.append(start + at)
-        sums.append(set(rest[telling, at].tolist()))
+        sums.append(set((rest[telling, at] / np.abs(head[telling]).sum(axis=1)).round(12).tolist()))
         start += end + 1
     return rows if sum(map(bool, sums)) >= 2 and len(set().union(*sums)) >= 3 else []
 
 
-def _stands_out(values: Floats, terms: Floats) -> Mask:
-    """A repeated row is no sum, and terms of both signs add up to any value sooner or later."""
-    return np.abs(values) > np.maximum(1.01 * np.abs(terms).max(axis=1, initial=0), SMALL)
+def _stands_out(values: Floats, terms: Floats, columns: Floats) -> Mask:
+    """A repeated row is no sum, and terms of both signs add up to any value sooner or later.
+
+    Round figures, such as doses of 50, 100 and 150, are small counts of their common step.
+    """
+    whole = np.where((columns % 1 == 0) & (np.abs(columns) < 2**53), columns, 1).astype(np.int64)
+    step = np.maximum(np.gcd.reduce(whole, axis=1), 1)
+    return np.abs(values) > np.maximum(1.01 * np.abs(terms).max(axis=1, initial=0), SMALL * step)
 
 
 def _names_a_total(column: Labels, row: int) -> bool:

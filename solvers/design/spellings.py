@@ -9,7 +9,8 @@ _BAND = re.compile(
     r"(?P<start>-?(?:inf\b|\d{1,3}(?:,000)+|\d+(?:\.\d+)?(?:e[-+]\d+)?))(?P<thousands>k\b)?",
     re.IGNORECASE,
 )
-_LONGEST_CODE = 3  # In codes such as the genotypes Aa and aa, case has a meaning.
+# Case has a meaning in short codes, such as the ratings Aaa and AAA, and in genotypes, such as AaBb.
+_CODE = re.compile(r".{0,3}|(?:([a-z])(?:/?\1)++[\W_]?)++", re.IGNORECASE)
 
 
 def respelled(levels: Sequence[str]) -> str | None:
@@ -17,7 +18,7 @@ def respelled(levels: Sequence[str]) -> str | None:
     seen: dict[str, str] = {}
     for level in levels:
         plain = " ".join(normalize("NFKC", level).split())
-        key = plain.removesuffix(".").casefold() if len(plain) > _LONGEST_CODE else plain
+        key = plain if _CODE.fullmatch(plain) else plain.removesuffix(".").casefold()
         if (other := seen.setdefault(key, level)) is not level:
             return f"the levels {other[:80]!r} and {level[:80]!r}, which look like two spellings of one"
     return None

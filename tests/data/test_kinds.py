@@ -144,3 +144,27 @@ def test_two_spellings_of_a_level_are_never_two_levels_unremarked(post, typed):
     assert repr(typed) in post("/v1/fit", body, 422)["detail"]
     [warning] = post("/v1/fit", body | {"features": ["zone", "gene"]})["warnings"]
     assert warning["code"] == "similar_levels" and "'zone'" in warning["message"]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["a", "A"],
+        ["Aaa", "AAA", "Aa1"],
+        ["AaBb", "AABB", "aabb"],
+        ["AAAa", "AAaa"],
+        ["A/a B/b", "a/a b/b"],
+    ],
+)
+def test_case_counts_in_codes_and_genotypes(post, levels):
+    columns = {"code": levels * 3, "y": list(range(3 * len(levels)))}
+    answer = post("/v1/fit", {"data": {"columns": columns}, "target": "y", "lambda": 1})
+    assert answer["warnings"] == []
+    assert f"code[{max(levels)}]" in answer["coefficients"]
+
+
+@pytest.mark.parametrize("name", ["index", "obs", "NO"])
+def test_a_name_with_other_meanings_marks_only_a_row_counter(name):
+    counter = [3, 0, 1, 2, 4, 5, 7, 8, 11, 9]
+    for values, kinds in (counter, {name: "identifier"}), ([100 + 7 * each for each in counter], {}):
+        assert read_data(json.dumps({"columns": {name: values}}).encode(), None).kinds == kinds

@@ -82,6 +82,10 @@ def test_honest_tables_raise_no_alarm():
         np.repeat(random.integers(20, 99, (2, 20)), 2, axis=1),  # every row twice
         *random.integers(-20, 20, (50, 1, 500)),
         *100 * random.poisson(0.4, (200, 2, 8)),
+        np.outer([1, 2, 3.5], np.tile([10, 20, 30], 4)),  # a design, and multiples of it
+        np.outer([1, 1.5], [13, 21, 34, 17, 40, 57, 29, 11]),
+        np.array([2 ** np.arange(20), 8 * 2 ** np.arange(20), random.random(20)]),  # sizes that double
+        *random.poisson(0.5, (300, 1, 200)) * np.array([[1], [500], [120], [70]]),  # claims at fixed costs
     ]
     for table in tables:
         sums = Sums()
