@@ -80,12 +80,13 @@ class Newton:
                 most_passes = 5 * PATIENCE
             self.age += 1
             self.waste += int((state.passes[live] > 2).sum()) * max(1, 4 // (live.stop - head))
-            waited = min(state.passes[head], self.age) >= PATIENCE
+            stale = self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas)
+            waited = state.passes[head] >= PATIENCE and (stale or self.age >= PATIENCE)
             if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
                 if self.rough or not np.array_equal(self.centre, state.points[head]):
                     self.rough = False
                     self._refresh(state.points[head].copy(), state.points[head])
-            elif self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas):
+            elif stale:
                 self._refresh(state.points[live.stop - 1].copy(), state.points[head])
 
     def _refresh(self, centre: Floats, start: Floats) -> None:

@@ -72,7 +72,7 @@ def descend(
     The rows of `b` are the coefficients, the multiplier, the change in the factor, and the change in the
     fit. `space` has room for `2 * MEMORY` such states.
     """
-    m, size = len(pull), b.size
+    m, size, start = len(pull), b.size, b[: len(pull)].copy()
     fit, products, work = b[m + 2 :], np.empty((MEMORY, MEMORY, LANES)), np.empty((3, m, LANES))
     strength = top = 0.0
     for j in range(m):
@@ -102,6 +102,12 @@ def descend(
         if total(unmet * _positive(length - splat(4.0) * last)) > 0:
             known = 0
         last = length
+    # Mixing can cancel digits of the fit, so it is made anew.
+    for u in range(m):
+        at = blocks.members[u] * LANES
+        store(work, u * LANES, paired(load(b, at) - load(start, at)))
+    fit[:] = 0
+    _add_columns(blocks.columns, blocks.members, work[0], fit)
     _products(blocks.columns, blocks.members, fit, work[0])
     for u in range(m):
         at = blocks.members[u] * LANES

@@ -31,6 +31,7 @@ class GroupSweeper:
         self.blocks, self.at = _blocks(norms, root), Survey.empty(norms)
         self.height = len(root) + 2 + self.blocks.columns.shape[1]
         self.space = aligned(2 * group_sweeps.MEMORY * self.height, LANES)
+        self.lengths = np.sqrt(np.einsum("ji,ji->j", root, root))
         self.fallback: QuadraticSolver | None = None
         self.last = np.empty((2, 0, len(root)))
 
@@ -73,11 +74,16 @@ class GroupSweeper:
             near = np.maximum(aims / 2, SINGLE * worst)
             scales, goals, state[len(pulls)] = in_lanes(np.column_stack([lambdas, near, multipliers]))
             state[: len(pulls)] = in_lanes(b)
-            left -= group_sweeps.descend(self.blocks, pulls, scales, goals, left, state, self.space)
+            left -= (
+                taken := group_sweeps.descend(self.blocks, pulls, scales, goals, left, state, self.space)
+            )
+            rounding = (
+                1e-7 * self.lengths.max() * (np.abs(state[: len(pulls), : len(b)].T - b) @ self.lengths)
+            )
             b[:], pull[:] = state[: len(pulls), : len(b)].T, pulls[:, : len(b)].T
-            if not (aims > 10 * SINGLE * worst).all():
+            if not (rounding < 0.1 * aims).all():
                 pull[:] = c - self._exact(b)
-            if reduction and left > 0 and np.isfinite(pull).all():  # The caller checks for itself.
+            if reduction and taken > 3 and left > 0 and np.isfinite(pull).all():  # The caller checks.
                 break
             worst, multipliers = self._survey(pull, b, lambdas)
         return True

@@ -140,3 +140,15 @@ def test_a_lasso_with_tied_levels_has_one_answer(post, fields):
         for name, values in path["coefficients"].items():
             there = f"District[{renamed[name[9:-1]]}]" if name.startswith("District") else name
             assert fit["coefficients"][there] == pytest.approx(values[k], abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["logit", "cloglog"])
+def test_a_slow_lambda_is_not_left_with_the_hessian_of_a_later_one(post, family):
+    """On a coarse grid that one can have half its curvature, and Newton's steps then swing for ever."""
+    for seed in range(12):
+        X, y = draw(seed, 30, 8, family, 0.9)
+        X = 1.0 * (X > 1)
+        X[:2] = [[0], [1]]
+        assert post("/v1/path", request(X, y, family, method="group_lasso", tolerance=1e-8, n_lambdas=30))[
+            "converged"
+        ]
