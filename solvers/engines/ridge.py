@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.matrix import Design
+from solvers.design.row_products import row_products
 from solvers.engines.continuation import certified, resting_point, solve_path
+from solvers.engines.dual import solve_by_dual
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import MOST_UNSCREENED, Loss
-from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.lazy import lazy
@@ -78,19 +80,8 @@ class Rotation:
     def of(cls, loss: Loss, l2: Floats) -> "Rotation":
         design, weights = loss.design, loss.row_weights()
         rows, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
-        softness = np.divide(1, np.sqrt(l2), out=np.zeros(len(l2)), where=l2 > 0)
-
-        def kernel(span: slice) -> Floats:
-            need_memory(16 * len(rows) * (len(rows) + 1024), "the products of the rows")
-            total = np.zeros((len(rows), len(rows)))
-            for part in chunks(span, 1024):
-                block = design.select(np.arange(part.start, part.stop)).columns(rows)
-                block *= softness[part, None]
-                total += block.T @ block
-            return total
-
         roots = np.sqrt(weights[rows])
-        products = sum(parallel_map(kernel, shares(design.p, design.p * len(rows) ** 2 / 8)))
+        products = row_products(design, rows, np.divide(1, l2, out=np.zeros(len(l2)), where=l2 > 0))
         values, vectors = _eigen(products * np.outer(roots, roots))
         columns, duals = np.zeros((len(free) + len(values), design.n)), np.zeros((len(values), design.n))
         columns[: len(free), rows] = design.select(free).columns(rows)
@@ -133,6 +124,8 @@ class RidgeSystem:
     def spectrum(self) -> Spectrum:
         """Of the curvature at the null model, which for least squares is the curvature everywhere."""
         loss, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (self.loss, self.penalty.l2)
+        if self.rotation and isinstance(loss, LeastSquares) and l2.all():  # The components are orthogonal.
+            return Spectrum(loss.spread**2, l2, np.eye(loss.size))
         return Spectrum.of(loss.hessian(np.arange(loss.size), loss.null), l2)
 
     def span(self) -> tuple[float, float]:
@@ -151,45 +144,62 @@ class RidgeSystem:
     def degrees_of_freedom(self, lambdas: Floats) -> Floats:
         return np.asarray(self.spectrum.inverse(lambdas) @ self.spectrum.values)
 
-    def path(self, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
+    def path(self, lambdas: Floats, tolerance: float, start: Path | None, *, reported: bool = True) -> Path:
+        """Unless the path is `reported`, only the smallest lambda is checked on a wide problem's own columns:
+        rounding in the rotation matters most there."""
         loss, penalty = self.loss, self.penalty
-        if not (self.decomposable and self.unbounded) or not (
-            self.rotation or isinstance(loss, LeastSquares)
-        ):
+
+        def iterated(lambdas: Floats, start: Path | None) -> Path:
             return solve_path(loss, penalty, lambdas, tolerance, start)
+
+        if not self.unbounded:
+            dual = DualPenalty.of(penalty.unit, penalty.lower, penalty.upper, 2.0, penalty.l2 / 2)
+            return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
+        if not (self.decomposable and (self.rotation or isinstance(loss, LeastSquares))):
+            return iterated(lambdas, start)
         need_path(len(lambdas), loss.size)
-        square = self.rotation.loss if self.rotation else loss
-        if isinstance(square, LeastSquares):
-            basis = self.spectrum.basis
-            values = (self.spectrum.inverse(lambdas) * (basis @ square.null_pull)) @ basis
-            values[:, square.spread == 0] = 0
-            path = replace(
-                square.null[[0] * len(lambdas)],
-                lambdas=lambdas,
-                support=np.arange(square.size),
-                values=values,
-            )
-        else:
-            assert self.rotation
-            resting_point(loss, penalty)  # refuses separation in the data's own terms
-            l2, infinite = self.rotation.l2, np.full(square.size, np.inf)
-            path = solve_path(
-                square,
-                ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2),
-                lambdas,
-                tolerance / 4,
-            )
+        path = self._square_path(lambdas, tolerance)
         if self.rotation:
             path = self.rotation.back(path, loss.design, penalty.l2[: loss.design.p])
-        path = certified(loss, penalty, path)
+        if self._is_graded:
+            return iterated(lambdas, path[:1])
+        if (
+            self.rotation
+            and not reported
+            and (last := certified(loss, penalty, path[-1:]).kkt[0]) <= tolerance
+        ):
+            return replace(path, kkt=np.maximum(path.kkt, last))
+        path = certified(loss, penalty, path) if self.rotation else path
+        sound = int(np.append(path.kkt > tolerance, True).argmax())
+        return path if sound == len(path) else join([path[:sound], iterated(lambdas[sound:], path[[sound]])])
 
-        # A decomposition cannot resolve columns on wildly different scales; Cholesky's method can.
-        stiffness = (loss.spread**2 / np.where(penalty.l2 > 0, penalty.l2, np.inf))[
-            (loss.spread * penalty.l2) > 0
-        ]
-        graded = len(stiffness) > 0 and stiffness.max() > 1e7 * stiffness.min()
-        sound = 0 if graded else int(np.append(path.kkt > tolerance, True).argmax())
-        if sound == len(path):
-            return path
-        rest = solve_path(loss, penalty, lambdas[sound:], tolerance, path[sound : sound + 1])
-        return join([path[:sound], rest])
+    def _square_path(self, lambdas: Floats, tolerance: float) -> Path:
+        """On the problem's own columns or, if it is wide, on its components."""
+        square, penalty = self.loss, self.penalty
+        if self.rotation:
+            square, l2, infinite = (
+                self.rotation.loss,
+                self.rotation.l2,
+                np.full(len(self.rotation.l2), np.inf),
+            )
+            penalty = ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2)
+        if not isinstance(square, LeastSquares):
+            resting_point(self.loss, self.penalty)  # refuses separation in the data's own terms
+            return solve_path(square, penalty, lambdas, tolerance / 4)
+        basis = self.spectrum.basis
+        values = (self.spectrum.inverse(lambdas) * (basis @ square.null_pull)) @ basis
+        values[:, square.spread == 0] = 0
+        null = square.null[[0] * len(lambdas)]
+        return certified(
+            square, penalty, replace(null, lambdas=lambdas, support=np.arange(square.size), values=values)
+        )
+
+    @property
+    def _is_graded(self) -> bool:
+        """A decomposition cannot resolve columns on wildly different scales; Cholesky's method can.
+
+        Where enough of a wide problem's large columns span all its rows, the small ones do not matter."""
+        loss, l2 = self.loss, self.penalty.l2
+        used = loss.spread * l2 > 0
+        stiffness = np.sort(loss.spread[used] ** 2 / l2[used])[-2 * loss.n * loss.predictors :]
+        return len(stiffness) > 0 and bool(stiffness[-1] > 1e7 * stiffness[0])

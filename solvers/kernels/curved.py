@@ -45,6 +45,14 @@ class Factor(NamedTuple):
 
 
 @kernel
+def _power(t: float, exponent: float) -> float:
+    """The common ones take a fraction of the time."""
+    if abs(exponent) == 0.5:
+        return np.sqrt(t) if exponent > 0 else 1 / np.sqrt(t)
+    return t if exponent == 1 else t**exponent
+
+
+@kernel
 def _at(shape: int, bend: float, level: float, t: float) -> tuple[float, float, float]:
     """The penalty at `t >= 0`, with its slope and curvature."""
     if level == 0:
@@ -53,7 +61,7 @@ def _at(shape: int, bend: float, level: float, t: float) -> tuple[float, float, 
         if t == 0 and bend < 1:
             return 0.0, np.inf, 0.0
         floor = max(t, TINY)
-        slope = level * bend * (1 / np.sqrt(floor) if bend == 0.5 else floor ** (bend - 1))
+        slope = level * bend * _power(floor, bend - 1)
         return slope * t / bend, slope, slope * (bend - 1) / floor
     knee = level if shape == SCAD else 0.0  # the slope falls from here, to nothing at `bend * level`
     if t < knee:

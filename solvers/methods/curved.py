@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from solvers.engines import ending
 from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dense_wide import solve_dense_wide
+from solvers.engines.dual import solve_by_dual
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.engines.screening import BLOCK
@@ -18,6 +20,7 @@ from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.penalties.base import Penalty
 from solvers.penalties.curved import CurvedPenalty
+from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
 from solvers.types.options import option
@@ -199,12 +202,15 @@ class Bridge(Curved):
             l2 = 2 * problem.unit * problem.factors
             square = ElasticNetPenalty(problem.unit, *problem.bounds, 0 * l2, l2)
             return RidgeSystem(loss, square).path(lambdas, tolerance, start)
+        dual = DualPenalty.of(problem.unit, *problem.bounds, self.q, problem.unit * problem.factors)
+        return solve_by_dual(loss, dual, lambdas, tolerance, start, partial(self._primal, problem, tolerance))
+
+    def _primal(self, problem: Problem, tolerance: float, lambdas: Floats, start: Path | None) -> Path:
         # Where a Gram matrix fits, it takes what conjugate gradients find hard: a near kink, or a wall.
-        fits = loss.size <= MOST_UNSCREENED
+        loss, fits = problem.loss, problem.loss.size <= MOST_UNSCREENED
         if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < 1.15):
-            path = solve_dense_wide(
-                loss, self.curve(problem), lambdas, tolerance, self.span(problem)[0], start
-            )
+            top = self.span(problem)[0]
+            path = solve_dense_wide(loss, self.curve(problem), lambdas, tolerance, top, start)
             if not fits or (path.kkt <= tolerance).all():
                 return path
         return self.follow(problem, lambdas, tolerance, start)

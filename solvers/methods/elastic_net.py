@@ -42,7 +42,7 @@ class Net(PenaltyMethod):
 
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
         if not self.rho:
-            return problem.ridge.path(lambdas, tolerance, start)
+            return problem.ridge.path(lambdas, tolerance, start, reported=problem.get_training is None)
         if start is None and problem.by_moments and problem.p < problem.n:
             start = problem.loss.null  # The active set is exact from anywhere, so needs no resting point.
         penalty = self.penalty(problem)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from solvers.methods import Lasso
+from solvers.penalties import dual
 from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, random_options, request, score
 
@@ -99,6 +100,18 @@ def test_every_family_meets_the_conditions(post, method, family):
 def test_wide_data_meets_the_conditions(post, method, family):
     body = request(*draw(1, 40, 230, family), family, method=METHODS[method], n_lambdas=8)
     check(post, "/v1/path", body | {"lambda_min_ratio": 0.05}, family, 1e-4)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
+@pytest.mark.parametrize(("seed", "q"), enumerate([1.2, 1.5, 1.8, 2, 2, 2, 2.5]))
+def test_a_wide_power_within_bounds_meets_the_conditions(post, monkeypatch, seed, q, family):
+    options = random_options(seed, 30, 210, family)
+    signs = {f"x{j}": [0, None] for j in range(210) if options.get("penalty_factors", {}).get(f"x{j}", 1)}
+    options["bounds"] = signs | options.get("bounds", {})
+    if seed == 5:
+        monkeypatch.setattr(dual, "MOST_STEPS", 2)  # so that it stalls
+    body = request(*draw(seed, 30, 210, family), family, method={"name": "bridge", "q": q}, **options)
+    check(post, "/v1/path", body | {"n_lambdas": 12}, family, 1e-4)
 
 
 @pytest.mark.parametrize("method", ["root", "scad", "mcp"])

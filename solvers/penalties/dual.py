@@ -1,0 +1,154 @@
+"""A power over 1, ridge's among them, within bounds, on far more columns than rows.
+
+With `G = R R'`, the fitted values `u = R'b` decide everything: each coefficient is where its penalty's
+slope meets its pull, `c - R u`. So the search is for those few values. It minimizes the dual, whose
+gradient is `u - R'b`, by conjugate gradients. The dual's Hessian sums over all the columns, so it changes
+slowly, and one decomposition of it preconditions many lambdas.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.design.row_products import row_products
+from solvers.kernels.curved import POWER
+from solvers.penalties.curved import CurvedPenalty
+from solvers.types.arrays import Floats
+from solvers.types.watch import checkpoint, need_square
+
+MOST_STEPS = 60
+MOST_TRIALS = 40  # along one direction
+
+
+class Stalled(Exception):
+    """The dual is too nearly kinked here, as when bounds hold most coefficients at a tiny lambda."""
+
+
+@dataclass(frozen=True, eq=False)
+class DualPenalty(CurvedPenalty):
+    """For positive lambdas, and no bounds on a coefficient that it leaves free."""
+
+    screens = False
+
+    @classmethod
+    def of(cls, unit: float, lower: Floats, upper: Floats, power: float, weights: Floats) -> "DualPenalty":
+        """`lambda * sum(weights |b|^power)`."""
+        return cls(unit, lower, upper, POWER, power, weights, np.zeros(len(weights)), False)
+
+    def prefers_root(self, n: int) -> bool:
+        return True
+
+    def root_solver(self, root: Floats) -> "DualSolver":
+        return DualSolver(self, root)
+
+
+class DualSolver:
+    """Free coefficients have no pull at the solution, which holds `u` to a plane."""
+
+    def __init__(self, penalty: CurvedPenalty, root: Floats) -> None:
+        self.penalty, self.design = penalty, Design.of(root)
+        self.squares = np.einsum("ji,ji->j", root, root)
+        self.free, self.free_root = np.flatnonzero(penalty.free), root[penalty.free]
+        self.free_inverse = np.linalg.pinv(self.free_root)
+        self.softness = np.divide(1, penalty.bend * penalty.weights, np.zeros(len(root)), where=~penalty.free)
+        self.bounded = bool(np.isfinite([penalty.lower, penalty.upper]).any())
+        self.spectrum: tuple[Floats, Floats] | None = None  # of the Hessian less `I`, at a trace of 1
+        self.waste = 0
+
+    def times(self, b: Floats) -> Floats:
+        return self.design.dots(self.design.times(b))
+
+    @np.errstate(all="ignore")
+    def solve(
+        self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
+    ) -> Floats:
+        out = np.clip(starts, self.penalty.lower, self.penalty.upper)
+        u = self.design.times(out)
+        pulls = linear - self.design.dots(u)
+        missed = self.penalty.violations(pulls, out, lambdas).max(axis=1)
+        # No violation exceeds the gradient's length times the longest column's.
+        enough = np.maximum(aims, reduction * missed) / np.sqrt(self.squares.max())
+        if len(self.free):
+            u += (shift := pulls[:, self.free] @ self.free_inverse.T)
+            pulls -= self.design.dots(shift)
+        live = np.flatnonzero(~(missed <= aims))
+        u, pulls, softness = u[live], pulls[live], self.softness / lambdas[live, None]
+        b = self._balanced(pulls, softness)
+        traces = self._give(pulls, b) @ self.squares
+        direction = before = np.zeros(u.shape)
+        previous = np.full(len(live), np.inf)
+        for step in range(MOST_STEPS):
+            checkpoint()
+            gradient = u - (fitted := self.design.times(b))
+            b[:, self.free] = gradient @ self.free_inverse
+            gradient = self._in_plane(gradient)
+            out[live] = b
+            going = np.linalg.norm(gradient, axis=1) > enough[live] + 1e-14 * np.linalg.norm(fitted, axis=1)
+            if not np.isfinite(gradient).all():
+                break
+            if not going.any():
+                return out
+            if not going.all():
+                live, u, pulls, softness, b, traces, gradient, direction, before, previous = (
+                    part[going]
+                    for part in (live, u, pulls, softness, b, traces, gradient, direction, before, previous)
+                )
+            self.waste += step > 2
+            if self.spectrum is None or self.waste > 2 + self.design.n // 40:
+                traces, previous = self._decompose(self._give(pulls, b)), previous + np.inf
+            values, vectors = self.spectrum or ()
+            scaled = self._in_plane((gradient @ vectors) / (1 + traces[:, None] * values) @ vectors.T)
+            momentum = np.maximum(np.vecdot(scaled, gradient - before) / previous, 0.0)  # Polak and Ribière's
+            direction = momentum[:, None] * direction - scaled
+            direction = np.where(np.vecdot(direction, gradient)[:, None] < 0, direction, -scaled)
+            before, previous = gradient, np.vecdot(scaled, gradient)
+            lengths, pulls, b = self._search(direction, np.vecdot(direction, gradient), pulls, b, softness)
+            u = u + lengths[:, None] * direction
+        raise Stalled
+
+    def _search(
+        self, direction: Floats, slopes: Floats, pulls: Floats, b: Floats, softness: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """How far the dual falls along each direction, from these slopes; and the pulls and `b` there."""
+        falls, squares = self.design.dots(direction), np.vecdot(direction, direction)
+        falls[:, self.free] = 0
+        lengths, low, high = np.ones(len(b)), np.zeros(len(b)), np.full(len(b), np.inf)
+        for _ in range(MOST_TRIALS):
+            moved = pulls - lengths[:, None] * falls
+            there = self._balanced(moved, softness)
+            lost = (lengths * squares - np.vecdot(falls, there - b)) / -slopes  # It is 1 at the minimum.
+            if (near := np.abs(lost - 1) < 0.25).all():
+                return lengths, moved, there
+            low, high = np.where(lost < 1, lengths, low), np.where(lost < 1, high, lengths)
+            secant, middle = lengths / np.clip(lost, 0.05, 1e3), np.minimum((low + high) / 2, 2 * lengths)
+            inside = (1.05 * low < secant) & (secant < 0.95 * high)
+            lengths = np.where(near, lengths, np.where(inside, secant, middle))
+        raise Stalled
+
+    def _balanced(self, pulls: Floats, softness: Floats) -> Floats:
+        """The penalized coefficients at which the penalty resists these pulls."""
+        b, penalty = pulls * softness, self.penalty
+        if penalty.bend != 2:
+            np.copysign(np.abs(b) ** (1 / (penalty.bend - 1)), b, out=b)
+        return np.clip(b, penalty.lower, penalty.upper, out=b) if self.bounded else b
+
+    def _give(self, pulls: Floats, b: Floats) -> Floats:
+        """How fast each of those moves with its pull. Over a power of 2 that has no limit, so it gets one."""
+        penalty, sizes = self.penalty, np.abs(pulls)
+        if penalty.bend > 2:
+            sizes = np.maximum(sizes, 0.01 * sizes.mean(axis=1, keepdims=True))
+        moving = (penalty.lower < b) & (b < penalty.upper) & ~penalty.free
+        return np.asarray(np.abs(b) * moving / ((penalty.bend - 1) * sizes + 1e-300))
+
+    def _decompose(self, gives: Floats) -> Floats:
+        """Decompose the Hessian for the middle lambda, and return each one's trace."""
+        need_square(n := self.design.n)
+        traces, middle = gives @ self.squares, len(gives) // 2
+        products = row_products(self.design, np.arange(n), np.nan_to_num(gives[middle] / traces[middle]))
+        values, vectors = np.linalg.eigh(self._in_plane(self._in_plane(products).T))
+        self.spectrum, self.waste = (np.maximum(values, 0.0), vectors), 0
+        return np.asarray(traces)
+
+    def _in_plane(self, moves: Floats) -> Floats:
+        return moves - moves @ self.free_inverse @ self.free_root if len(self.free) else moves
