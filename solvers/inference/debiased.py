@@ -7,18 +7,19 @@ the columns that clearly matter for the response.
 """
 
 import numpy as np
-from scipy.linalg import lstsq, qr, solve_triangular
+from scipy.linalg import lapack, qr, solve_triangular
 
+from solvers.design.rounded import Sketch
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.plain import COLLINEAR
 from solvers.kernels.parallel import chunks, parallel_map
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.errors import Refusal
 from solvers.types.path import Path
 
-BLOCK = 128  # columns whose scores are checked with one matrix product
+BLOCK = 64  # columns whose scores are checked with one matrix product
 NEWCOMERS = 40
 ROUNDS = 6
 SLACK = 1.1  # The bias grows with a score's largest correlation, so the last tenth of it is not chased.
@@ -44,7 +45,7 @@ def debias(problem: Problem, point: Path) -> tuple[Floats, Floats, int, float]:
     if (df := rows - len(clear)) < 2:
         raise Refusal("The lasso leaves no rows to measure the noise by. Give a larger lambda.", "lambda")
     variance = float(((y - basis @ y @ basis) ** 2).sum()) / df
-    rough = x.astype(np.float32)  # enough to find the columns that resemble each other, at twice the speed
+    rough = Sketch(read_only(x), np.arange(len(x)))  # enough to find the columns that resemble each other
 
     def estimate(block: slice) -> Floats:
         scores = _scores(x, rough, np.arange(block.start, block.stop))
@@ -72,36 +73,61 @@ def _orthogonalized(x: Floats, columns: Ints) -> tuple[Ints, Floats, Floats]:
     return columns[order[:rank]], basis, own / np.linalg.norm(own, axis=1, keepdims=True)
 
 
-def _scores(x: Floats, rough: np.ndarray, columns: Ints) -> Floats:
+def _scores(x: Floats, rough: Sketch, columns: Ints) -> Floats:
     """Each of these unit columns, less its fit on those that a square-root lasso picks for it."""
     level = np.sqrt(np.log(max(len(x), 2)) / x.shape[1])
-    scores, residuals, working = x[columns], x[columns], [np.arange(0)] * len(columns)
-    pending = np.arange(len(columns))
+    pending = nodes = [_Node(x, column, level) for column in columns.tolist()]
     for _ in range(ROUNDS):
-        pulls = np.abs(residuals[pending].astype(np.float32) @ rough.T)
-        pulls[np.arange(len(pending)), columns[pending]] = 0
-        limits = level * np.linalg.norm(residuals[pending], axis=1)
-        unsettled = np.flatnonzero(pulls.max(axis=1) > SLACK * limits)
-        pending = pending[unsettled]
-        for row, at in zip(unsettled, pending, strict=True):
-            passing = np.flatnonzero(pulls[row] > 0.9 * limits[row])
-            working[at] = np.union1d(working[at], passing[np.argsort(-pulls[row, passing])[:NEWCOMERS]])
-            residuals[at], scores[at] = _left_over(x[working[at]], x[columns[at]], level)
-    return scores
-
-
-def _left_over(x: Floats, y: Floats, level: float) -> Floats:
-    """The residuals of the lasso whose lambda is `level` times their length, and those of its refit."""
-    gram, pull, ones = x @ x.T, x @ y, np.ones(len(x))
-    solver = ElasticNetPenalty(1.0, -np.inf * ones, np.inf * ones, ones, 0 * ones).solver(gram, 0 * ones)
-    lambdas = np.array([level])
-    for _ in range(30):
-        b = solver.solve(pull[None], lambdas, 1e-3 * lambdas)[0]
-        length = np.sqrt(max(1 - b @ (2 * pull - gram @ b), COLLINEAR**2))
-        if level * length > 0.97 * lambdas[0]:
+        residuals = np.array([node.residuals for node in pending])
+        pulls = rough.dots(residuals, np.zeros(len(x)), np.ones(len(x)))[0]
+        pending = [
+            node for node, row in zip(pending, np.abs(pulls, out=pulls), strict=True) if node.grow(row)
+        ]
+        if not pending:
             break
-        lambdas[0] = level * length
-    fits, used = np.array([b, 0 * b]), np.flatnonzero(b)
-    fits[1, used] = lstsq(gram[used][:, used], pull[used], lapack_driver="gelsy", check_finite=False)[0]
-    residuals = y - fits @ x
-    return np.asarray(residuals * (np.linalg.norm(residuals[1]) > COLLINEAR))
+    return np.array([node.score() for node in nodes])
+
+
+class _Node:
+    """One column's lasso on the `working` others, whose lambda is `level` times its residuals' length."""
+
+    def __init__(self, x: Floats, column: int, level: float) -> None:
+        self.x, self.column, self.level, self.lambda_ = x, column, level, level
+        self.residuals = x[column]
+        self.working, self.b, self.gram, self.pull = np.arange(0), np.zeros(0), np.zeros((0, 0)), np.zeros(0)
+
+    def grow(self, pulls: Floats) -> bool:
+        """Take in the strongest of these pulls and solve again, unless none is strong."""
+        pulls[self.column], limit = 0, self.level * np.sqrt(self.residuals @ self.residuals)
+        if not pulls.max() > SLACK * limit:
+            return False
+        # Of those that the lasso left out, only the ones that nearly enter stay.
+        kept = (self.b != 0) | (pulls[self.working] > 0.9 * limit)
+        pulls[self.working] = 0
+        new = (pulls > 0.9 * limit).nonzero()[0]
+        if len(new) > NEWCOMERS:
+            new = new[np.argpartition(pulls[new], -NEWCOMERS)[-NEWCOMERS:]]
+        self.working = np.concatenate([self.working[kept], new])
+        others, y, ones = self.x[self.working], self.x[self.column], np.ones(len(self.working))
+        self.gram, self.pull = gram, pull = others @ others.T, others @ y
+        lasso = ElasticNetPenalty(1.0, -np.inf * ones, np.inf * ones, ones, 0 * ones)
+        solver = lasso.solver(gram, np.concatenate([self.b[kept], np.zeros(len(new))]))
+        for _ in range(30):
+            self.b = b = solver.solve(pull[None], lambdas := np.array([self.lambda_]), 1e-3 * lambdas)[0]
+            wanted = self.level * np.sqrt(max(1 - b @ (2 * pull - gram @ b), COLLINEAR**2))
+            if wanted > 0.97 * self.lambda_:
+                break
+            self.lambda_ = wanted
+        self.residuals = y - b @ others
+        return bool(self.residuals @ self.residuals > 100 * COLLINEAR**2)
+
+    def score(self) -> Floats:
+        """The residuals of the lasso's refit, or zeros if it is perfect."""
+        residuals = self.x[self.column]
+        if len(used := self.b.nonzero()[0]):
+            root, order, rank, _ = lapack.dpstrf(self.gram[used][:, used])
+            used = used[order[:rank] - 1]
+            residuals = (
+                residuals - lapack.dpotrs(root[:rank, :rank], self.pull[used])[0] @ self.x[self.working[used]]
+            )
+        return np.asarray(residuals * (residuals @ residuals > COLLINEAR**2))

@@ -53,8 +53,8 @@ class DualSolver:
         self.free_inverse = np.linalg.pinv(self.free_root)
         self.softness = np.divide(1, penalty.bend * penalty.weights, np.zeros(len(root)), where=~penalty.free)
         self.bounded = bool(np.isfinite([penalty.lower, penalty.upper]).any())
-        self.spectrum: tuple[Floats, Floats] | None = None  # of the Hessian less `I`, at a trace of 1
-        self.waste = 0
+        # The decomposition of the Hessian less `I`, at a trace of 1; and the steps that its age has cost.
+        self.values, self.vectors, self.waste = np.zeros(0), np.zeros((0, 0)), np.inf
 
     def times(self, b: Floats) -> Floats:
         return self.design.dots(self.design.times(b))
@@ -95,9 +95,9 @@ class DualSolver:
                     for part in (live, u, pulls, softness, b, traces, gradient, direction, before, previous)
                 )
             self.waste += step > 2
-            if self.spectrum is None or self.waste > 2 + self.design.n // 40:
+            if self.waste > 2 + self.design.n // 40:
                 traces, previous = self._decompose(self._give(pulls, b)), previous + np.inf
-            values, vectors = self.spectrum or ()
+            values, vectors = self.values, self.vectors
             scaled = self._in_plane((gradient @ vectors) / (1 + traces[:, None] * values) @ vectors.T)
             momentum = np.maximum(np.vecdot(scaled, gradient - before) / previous, 0.0)  # Polak and Ribière's
             direction = momentum[:, None] * direction - scaled
@@ -147,7 +147,7 @@ class DualSolver:
         traces, middle = gives @ self.squares, len(gives) // 2
         products = row_products(self.design, np.arange(n), np.nan_to_num(gives[middle] / traces[middle]))
         values, vectors = np.linalg.eigh(self._in_plane(self._in_plane(products).T))
-        self.spectrum, self.waste = (np.maximum(values, 0.0), vectors), 0
+        self.values, self.vectors, self.waste = np.maximum(values, 0.0), vectors, 0
         return np.asarray(traces)
 
     def _in_plane(self, moves: Floats) -> Floats:
