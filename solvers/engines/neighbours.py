@@ -11,8 +11,9 @@ from itertools import groupby
 
 import numpy as np
 
-from solvers.engines.likelihood import Likelihood, Restriction
+from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
+from solvers.engines.restriction import Restriction
 from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.path import Path

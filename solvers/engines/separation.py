@@ -6,8 +6,9 @@ cheap to find; a linear program then decides whether one of them really separate
 
 import numpy as np
 
-from solvers.engines.likelihood import Likelihood, Restriction
+from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
+from solvers.engines.restriction import Restriction
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted

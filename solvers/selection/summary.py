@@ -7,7 +7,8 @@ from scipy.linalg import solve_triangular
 from scipy.special import fdtrc, ndtr, stdtr
 
 from solvers.engines.least_squares import LeastSquares
-from solvers.engines.likelihood import Likelihood, Restriction
+from solvers.engines.likelihood import Likelihood
+from solvers.engines.restriction import Restriction
 from solvers.path.problem import Problem
 from solvers.selection.quality import Quality, intercept_count
 from solvers.types.arrays import Floats, Ints

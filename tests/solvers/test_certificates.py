@@ -4,7 +4,7 @@ import cvxpy
 import numpy as np
 import pytest
 
-from solvers.engines import least_squares, likelihood, loss, newton, quadratic
+from solvers.engines import least_squares, loss, newton, quadratic, restriction
 from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, kkt, random_options, request
 
@@ -30,7 +30,7 @@ def test_paths_and_fits_meet_their_tolerance(post, family, shape):
 @pytest.mark.parametrize("family", ["gaussian", "logit", "multinomial", "gamma"])
 @pytest.mark.parametrize("correlation", [0.3, 0.999])
 def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation):
-    for engine in (least_squares, likelihood):
+    for engine in (least_squares, restriction):
         monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
     X, y = draw(1, 60, 210, family, correlation)
     body = request(X, y, family, method="elastic_net", **random_options(4, *X.shape, family))
@@ -44,7 +44,7 @@ def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation)
 def test_many_levels_are_swept_through_a_sparse_gram_matrix(post, monkeypatch, family, seed):
     formed, sparse_gram = [], quadratic.sparse_gram
     monkeypatch.setattr(quadratic, "sparse_gram", lambda *given: formed.append(1) or sparse_gram(*given))
-    monkeypatch.setattr(likelihood, "suits_sweeps", lambda design, penalty: not design.is_dense)
+    monkeypatch.setattr(restriction, "suits_sweeps", lambda design, penalty: not design.is_dense)
     for module in (loss, least_squares):
         monkeypatch.setattr(module, "MOST_UNSCREENED", 50)
     monkeypatch.setattr(least_squares, "FEWEST_SWEPT", 20)

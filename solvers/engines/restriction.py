@@ -1,0 +1,200 @@
+"""A likelihood on a working set, as Newton's method sees it: its values, slopes and curvature."""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from solvers.design.matrix import Design
+from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
+from solvers.families.base import Curvature
+from solvers.kernels.dense import add_contrast
+from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.kernels.scores import weigh
+from solvers.penalties.base import Penalty
+from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.lazy import lazy
+from solvers.types.watch import need_memory, need_square
+
+if TYPE_CHECKING:
+    from solvers.engines.likelihood import Likelihood
+
+PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
+
+Sums = tuple[Floats, Floats, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    """A likelihood as a function of the `working` coefficients. A point is those, then the intercepts."""
+
+    whole: "Likelihood"
+    working: Ints
+
+    @lazy
+    def columns(self) -> Ints:
+        single = self.whole.predictors == 1
+        return self.working if single else np.unique(self.working % self.whole.design.p)
+
+    @lazy
+    def design(self) -> Design:
+        return self.whole.design.select(self.columns)
+
+    @lazy
+    def slots(self) -> Ints:
+        """Where each working coefficient stands in a flattened `(K, len(columns))` array."""
+        predictor, column = np.divmod(self.working, max(self.whole.design.p, 1))
+        return np.asarray(predictor * len(self.columns) + np.searchsorted(self.columns, column))
+
+    @property
+    def predictors(self) -> int:
+        return self.whole.predictors
+
+    def pack(self, intercepts: Floats, values: Floats) -> Floats:
+        return np.concatenate([values, intercepts], axis=1) if self.whole.intercept else values
+
+    def unpack(self, points: Floats) -> tuple[Floats, Floats]:
+        m = len(self.working)
+        intercepts = points[:, m:] if self.whole.intercept else np.zeros((len(points), self.predictors))
+        return intercepts, points[:, :m]
+
+    def noise(self, points: Floats) -> Floats:
+        """The rounding error in each entry of the pull at these points."""
+        return np.multiply.outer(self.whole.noise(self.working, *self.unpack(points)), self._spread)
+
+    def evaluate(self, points: Floats, against: Design | None = None) -> tuple[Floats, Floats]:
+        """The loss and the pull at each point: on its own entries, or on all coefficients of `against`."""
+        intercepts, values = self.unpack(points)
+        design, b = against or self.design, self.by_predictor(values)
+
+        def sums(rows: slice) -> Sums:
+            loss, scores, intercept_pull = self.scores(intercepts, b, rows)
+            return loss, design.dots(scores.reshape(len(b), -1), rows), intercept_pull
+
+        def sweep(span: slice) -> Sums:
+            return reduce(_added, map(sums, chunks(span, size)))
+
+        size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
+        with np.errstate(all="ignore"):
+            if design.by_columns or design.n <= size:  # Wide designs share out their columns instead.
+                loss, pull, intercept_pull = sums(slice(0, design.n))
+            else:
+                work = design.n * len(b) * (design.entries_per_row + 100) / 4
+                loss, pull, intercept_pull = reduce(_added, parallel_map(sweep, shares(design.n, work)))
+        pull = pull.reshape(len(points), -1)
+        if against is None and self.predictors > 1:
+            pull = pull[:, self.slots]
+        return loss, self.pack(intercept_pull, pull)
+
+    def scores(self, intercepts: Floats, b: Floats, rows: slice) -> Sums:
+        """These rows' share of the loss at each point, their weighted scores, and the sums of those."""
+        losses, scores = self.whole.family.loss(self._eta(intercepts, b, rows), self.whole.y[rows])
+        loss, sums = weigh(losses, scores, self.whole.weights[rows])
+        return loss, scores, sums
+
+    def eta(self, point: Floats) -> Floats:
+        """The `(K, n)` linear predictors at one point."""
+        intercepts, values = self.unpack(point[None])
+        return np.asarray(self._eta(intercepts, self.by_predictor(values), slice(0, self.design.n))[0])
+
+    @np.errstate(all="ignore")
+    def quadratic(self, penalty: Penalty, centre: Floats, start: Floats, rough: bool) -> Quadratic:
+        """The second-order model around `centre`, or around `start` if that is out of range."""
+        whole, design, m = self.whole, self.design, len(self.working)
+        eta = self.eta(centre)
+        if not np.isfinite(weigh(*whole.family.loss(eta[None], whole.y), whole.weights)[0][0]):
+            eta = self.eta(start)
+        if self.predictors == 1:
+            weights = whole.weights * whole.family.curvature(eta, whole.y)(0, 0)
+            weights[~np.isfinite(weights)] = 0
+            if design.is_dense and penalty.prefers_root(whole.n):
+                return Quadratic.rooted(design, weights, whole.intercept, penalty)
+            if suits_sweeps(design, penalty):
+                roots = np.sqrt(weights)[None, None]
+                return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+            if rough and whole.intercept and m > 64 and design.is_roundable:
+                means, gram = design.rough_moments(weights)
+                corner = np.array([[weights.sum() + 1e-300]])
+                return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
+        elif suits_sweeps(design, penalty):
+            entries = design.n * (m * design.entries_per_row / design.p + len(eta))
+            need_memory(32 * len(eta) * entries, "the curvature between each two classes")
+            shares = whole.family.mean(eta)
+            roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
+            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+        loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+        return Quadratic.explicit(
+            *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough
+        )
+
+    def anchored(self, hessian: Floats, loose: Mask) -> Floats:
+        """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty
+        holds that direction, as for intercepts and `loose` coefficients, curvature keeps steps out of it."""
+        if self.predictors == 1:
+            return hessian
+        columns = np.where(loose, self.slots % max(len(self.columns), 1), -1)
+        groups = [np.flatnonzero(columns == column) for column in np.unique(columns[loose])]
+        for group in [*groups, np.arange(len(loose), len(hessian))]:
+            if len(group) == self.predictors:
+                hessian[np.ix_(group, group)] += hessian[group, group].mean()
+        return hessian
+
+    def hessian(self, eta: Floats, *, expected: bool = False) -> Floats:
+        whole, m = self.whole, len(self.working)
+        rows = np.flatnonzero(whole.weights)
+        eta = eta[:, rows]
+        with np.errstate(all="ignore"):
+            curvature = (
+                whole.family.information(eta) if expected else whole.family.curvature(eta, whole.y[rows])
+            )
+        if self.predictors == 1:
+            return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
+        hessian = self._between_classes(rows, curvature, bool((eta == eta[:, :1]).all()))
+        return hessian if whole.intercept else hessian[:m, :m]
+
+    def _between_classes(self, rows: Ints, curvature: Curvature, level: bool) -> Floats:
+        """Each two classes have a Gram matrix, which adds to the block of each and is taken from those
+        between them. If the predictors are `level`, all weigh the rows alike."""
+        m, weights = len(self.working), self.whole.weights[rows]
+        predictor, column = np.divmod(self.slots, max(len(self.columns), 1))
+        need_square(m + self.predictors)
+        hessian = np.zeros((m + self.predictors, m + self.predictors))
+        alike = self.design.gram(rows, weights) if level else None
+        for pair in combinations(range(self.predictors), 2):
+            owned, between = [np.flatnonzero(predictor == k) for k in pair], -curvature(*pair)
+            if alike is None:
+                used = np.union1d(*(column[own] for own in owned))
+                gram = self.design.select(used).gram(rows, weights * between)
+            else:
+                used, gram = np.arange(len(self.columns)), alike * between[0]
+            at = np.concatenate([np.append(own, m + k) for k, own in zip(pair, owned, strict=True)])
+            within = np.concatenate(
+                [np.append(np.searchsorted(used, column[own]), len(used)) for own in owned]
+            )
+            add_contrast(gram, within, len(owned[0]) + 1, at, hessian)
+        return hessian
+
+    @lazy
+    def _spread(self) -> Floats:
+        return np.asarray(self.pack(np.ones((1, self.predictors)), self.whole.spread[None, self.working])[0])
+
+    def by_predictor(self, values: Floats) -> Floats:
+        """The coefficients of the design's columns, with a row for each point and predictor."""
+        if self.predictors == 1:
+            return np.ascontiguousarray(values)
+        b = np.zeros((len(values), self.predictors * len(self.columns)))
+        b[:, self.slots] = values
+        return b.reshape(len(values) * self.predictors, -1)
+
+    def _eta(self, intercepts: Floats, b: Floats, rows: slice) -> Floats:
+        eta = self.design.times(b, rows).reshape(*intercepts.shape, -1)
+        eta += intercepts[:, :, None]
+        if self.whole.offset is not None:
+            eta += self.whole.offset[rows]
+        return eta
+
+
+def _added(sums: Sums, more: Sums) -> Sums:
+    return sums[0] + more[0], sums[1] + more[1], sums[2] + more[2]
