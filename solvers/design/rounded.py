@@ -1,6 +1,7 @@
 """Vectors rounded to about four digits, for products that need not be exact."""
 
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 MOST_ROWS = 8192  # The error of a product grows with the root of this, while real products shrink with it.
+
+_rounding = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,9 @@ class Sketch:
 
     def dots(self, r: Floats, centre: Floats, factor: Floats) -> tuple[Floats, Floats]:
         """About `r @ Z`, and the most that each column is off by, for a row of `r` of unit length."""
+        if "columns" not in vars(self):
+            with _rounding:  # Folds start together, and would each make a copy.
+                _ = self.columns
         columns, sides, n = self.columns, Rounded.of(read_only(r), np.arange(len(r))), r.shape[1]
         out, units = np.empty((len(r), len(factor))), columns.units * factor
 

@@ -94,7 +94,8 @@ def _check(loss: Loss, penalty: Penalty, chosen: Mask, path: Path, known: Evalua
     if scores is not None:
         if known:
             there.pull[:, path.support] = known.pull
-        if len(columns := np.unique((near[outside] if known else near) % design.p)):
+        doubtful = near[outside] if known else near
+        if len(columns := np.unique(doubtful % design.p) if loss.predictors > 1 else doubtful):
             rough[:, columns] = design.select(columns).dots(scores.reshape(-1, design.n))
     there_near = replace(there, pull=there.pull.take(near, axis=1))
     kkt, violations = loss.certify(penalty.select(near), path, there_near, near)

@@ -67,7 +67,7 @@ def centred_over_classes(problem: Problem, path: Path) -> Path:
     """The same unpenalized fits, with each column's coefficients summing to zero over the classes."""
     if problem.predictors == 1 or problem.sample.study.bounds:
         return path
-    columns = np.unique(path.support % max(problem.p, 1))
+    columns = problem.columns_of(path)
     support = problem.loss.indices(columns)
     values = path.on(support).reshape(len(path), problem.predictors, len(columns))
     values -= values.mean(axis=1, keepdims=True)

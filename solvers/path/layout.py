@@ -36,11 +36,10 @@ class Layout:
         encoding = learn_encoding(
             sample.table, features, weights, intercept=study.intercept, unpenalized=free
         )
-        classes = len(sample.classes or ()) if sample.family.name == "multinomial" else 1
-        need_columns(count := classes * int(encoding.starts[-1]))
+        need_columns(count := sample.predictors * int(encoding.starts[-1]))
         need_memory(500 * count, "the coefficients", once=True)
         if not sample.family.is_least_squares:
-            need_memory(48 * classes * sample.n, "the rows' weights and curvatures")
+            need_memory(48 * sample.predictors * sample.n, "the rows' weights and curvatures")
         return cls(sample, encoding, *encoding.design(sample.table, sample.rows))
 
     @lazy

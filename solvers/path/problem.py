@@ -78,7 +78,7 @@ class Problem:
 
     @property
     def predictors(self) -> int:
-        return len(self.sample.classes or ()) if self.sample.family.name == "multinomial" else 1
+        return self.sample.predictors
 
     @property
     def by_moments(self) -> bool:
@@ -201,12 +201,16 @@ class Problem:
     def ridge(self) -> RidgeSystem:
         return RidgeSystem(self.loss, self.elastic_net(0.0))
 
+    def columns_of(self, path: Path) -> Ints:
+        """The columns that its coefficients belong to, in any predictor."""
+        return np.unique(path.support % max(self.p, 1)) if self.predictors > 1 else path.support
+
     def predict(self, path: Path, rows: Ints) -> Floats:
         """The `(L, K, len(rows))` linear predictors of these sorted rows."""
         if path.shape:
             eta = path.shape.predict(path.lambdas, rows)
         else:
-            columns = np.unique(path.support % max(self.p, 1))
+            columns = self.columns_of(path)
             b = path.on(self.loss.indices(columns)).reshape(len(path) * self.predictors, len(columns))
             eta = (
                 self.design.select(columns).take(rows).times(b).reshape(len(path), self.predictors, len(rows))

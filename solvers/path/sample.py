@@ -93,6 +93,11 @@ class Sample:
     def n(self) -> int:
         return len(self.y)
 
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors a row has."""
+        return len(self.classes or ()) if self.family.name == "multinomial" else 1
+
     def take(self, rows: Ints) -> "Sample":
         """A copy of some rows, as for an inner cross-validation."""
         return replace(

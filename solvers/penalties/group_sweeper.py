@@ -31,7 +31,8 @@ class GroupSweeper:
         self.blocks, self.at = _blocks(norms, root), Survey.empty(norms)
         self.height = len(root) + 2 + self.blocks.columns.shape[1]
         self.space = aligned(2 * group_sweeps.MEMORY * self.height, LANES)
-        self.lengths = np.sqrt(np.einsum("ji,ji->j", root, root))
+        singles = self.blocks.columns.view(np.float32)
+        self.lengths = np.sqrt(np.einsum("ji,ji->j", singles, singles), dtype=np.float64)
         self.fallback: QuadraticSolver | None = None
         self.last = np.empty((2, 0, len(root)))
 
@@ -71,7 +72,7 @@ class GroupSweeper:
             if left <= 0 or not worst.max() < np.inf:
                 return False
             state, pulls = aligned_zeros(self.height, LANES), in_lanes(pull)
-            near = np.maximum(aims / 2, SINGLE * worst)
+            near = np.maximum(0.7 * aims, SINGLE * worst)
             scales, goals, state[len(pulls)] = in_lanes(np.column_stack([lambdas, near, multipliers]))
             state[: len(pulls)] = in_lanes(b)
             left -= (

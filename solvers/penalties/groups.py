@@ -45,6 +45,12 @@ class Groups:
         """For each group, the sum of its members' values."""
         return np.bincount(self.owners, values[self.members], len(self.weights)).astype(np.float64)
 
+    def touched(self, chosen: Mask) -> Mask:
+        """The groups that have a chosen member."""
+        found = np.zeros(len(self.weights), bool)
+        found[self.owners[chosen[self.members]]] = True
+        return found
+
     def least(self, values: Floats) -> Floats:
         """For each coefficient, the least of its groups' values; infinite if it has none."""
         out = np.full(self.size, np.inf)
@@ -54,8 +60,9 @@ class Groups:
     def select(self, indices: Ints) -> "Groups":
         places = np.full(self.size, -1)
         places[indices] = np.arange(len(indices))
-        members = places[self.members]
-        return Groups.of(len(indices), members[members >= 0], self.sums(places >= 0), self.weights)
+        kept = ((members := places[self.members]) >= 0).nonzero()[0]
+        counts = np.bincount(self.owners[kept], minlength=len(self.weights))
+        return Groups.of(len(indices), members[kept], counts, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,4 +77,6 @@ class GroupedPenalty(Penalty):
 
     def closure(self, chosen: Mask) -> Mask:
         """A coefficient is released once all its groups are."""
-        return np.asarray(chosen | (self.groups.least(self.groups.sums(chosen)) > 0) & ~self.free)
+        groups, released = self.groups, ~self.free
+        released[groups.members[~groups.touched(chosen)[groups.owners]]] = False
+        return np.asarray(chosen | released)

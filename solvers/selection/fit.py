@@ -172,7 +172,7 @@ def _fit_of(problem: Problem, method: Method, point: Path, df: Floats, tolerance
         Model(sample.family, sample.classes, encoding, intercepts[0], coefficients),
         standardized,
         problem.names,
-        np.unique(point.trimmed().support % max(problem.p, 1)),
+        problem.columns_of(point.trimmed()),
         Quality.of(problem, point, df, method.own_loss),
         sample.counts,
         float(point.kkt[0]),

@@ -65,7 +65,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     quality = Quality.of(problem, path, method.degrees_of_freedom(problem, path), method.own_loss)
     if not method.linear:
         path = replace(path, support=path.support[:0], values=path.values[:, :0])
-    columns = np.unique(path.support % max(problem.p, 1))
+    columns = problem.columns_of(path)
     intercepts, values = problem.in_data_units(path)
     by_column = replace(path, values=values).on(problem.loss.indices(columns))
     missed = convergence_notices(path, tolerance)
