@@ -14,8 +14,6 @@ from solvers.types.watch import need_memory
 
 MOST_ROWS = 8192  # The error of a product grows with the root of this, while real products shrink with it.
 
-_rounding = Lock()
-
 
 @dataclass(frozen=True, eq=False)
 class Rounded:
@@ -57,12 +55,15 @@ class Sketch:
         need_memory(2 * len(self.picks) * self.values.shape[1], "a rounded copy of the columns", once=True)
         return Rounded.of(self.values, self.picks)
 
+    @lazy
+    def _lock(self) -> Lock:
+        return Lock()
+
     def dots(self, r: Floats, centre: Floats, factor: Floats) -> tuple[Floats, Floats]:
         """About `r @ Z`, and the most that each column is off by, for a row of `r` of unit length."""
-        if "columns" not in vars(self):
-            with _rounding:  # Folds start together, and would each make a copy.
-                _ = self.columns
-        columns, sides, n = self.columns, Rounded.of(read_only(r), np.arange(len(r))), r.shape[1]
+        with self._lock:  # Folds start together, and would each make a copy.
+            columns = self.columns
+        sides, n = Rounded.of(read_only(r), np.arange(len(r))), r.shape[1]
         out, units = np.empty((len(r), len(factor))), columns.units * factor
 
         def multiply(part: slice) -> None:

@@ -11,6 +11,7 @@ from solvers.design.factored import FactoredGram, has_sparse_gram, sparse_gram
 from solvers.design.matrix import Design
 from solvers.kernels import intercepts
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
+from solvers.penalties.elastic_net import ActiveSetSolver
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 
@@ -34,7 +35,9 @@ class Quadratic:
     ) -> "Quadratic":
         if rough and (sweeper := penalty.gram_sweeper(gram)):
             return cls(sweeper.times, sweeper, corner, coupling, True)
-        return cls(Design.of(gram).times, penalty.solver(gram, start), corner, coupling, False)
+        solver = penalty.solver(gram, start)
+        times = solver.times if isinstance(solver, ActiveSetSolver) else Design.of(gram).times
+        return cls(times, solver, corner, coupling, False)
 
     @classmethod
     def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> "Quadratic":

@@ -46,12 +46,13 @@ def solve(
     b: Floats,
     active: ActiveSet,
     out: Floats,
-) -> None:
+) -> Floats:
     """Solve at each lambda in turn, starting from `b`, until no violation exceeds its aim.
 
     `linear` holds `c` for each lambda, or one row for all. `l1` and `l2` are per unit of lambda.
+    Returns the products of `G` with the solutions.
     """
-    m = len(b)
+    m, products = len(b), np.empty(out.shape)
     roots, pull, before, guess = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
     for j in range(m):
         roots[j] = np.sqrt(max(gram[j, j], 0.0))
@@ -70,7 +71,8 @@ def solve(
         lasso, ridge = lambdas[k] * l1, lambdas[k] * l2
         _descend(gram, linear[row], lasso, ridge, lower, upper, aims[k], roots, b, pull, guess, active)
         for j in range(m):
-            out[k, j] = b[j]
+            out[k, j], products[k, j] = b[j], linear[row, j] - pull[j]
+    return products
 
 
 @kernel

@@ -33,7 +33,8 @@ class Splits:
     def of(cls, sample: Sample, penalized: bool = True, partition: Partition | None = None) -> "Splits":
         whole, partition = Problem.of(sample, penalized), partition or sample.partition()
         layout, count = whole.layout, partition.count
-        learners = (feature for feature in sample.study.features if isinstance(feature, Term))
+        given = (sample.study.features[at] for at in layout.encoding.encoders)
+        learners = (feature for feature in given if isinstance(feature, Term))
         relearns = bool(layout.encoding.fills) or any(term.learned_in_folds for term in learners)
         sums = None
         if whole.by_moments and not relearns and partition.ranks is None:

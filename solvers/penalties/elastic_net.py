@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.factored import FactoredGram
+from solvers.design.matrix import Design
 from solvers.kernels import active_set, net
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
@@ -67,14 +68,18 @@ class ActiveSetSolver:
         self.gram = np.ascontiguousarray(gram)
         self.b = np.clip(start, penalty.lower, penalty.upper)
         self.active = active_set.empty_set(len(start))
+        self.last = np.empty(0), np.empty(0)
+
+    def times(self, b: Floats) -> Floats:
+        """Products with the Gram matrix, which are known already for the last solutions."""
+        solutions, products = self.last
+        return products if np.array_equal(b, solutions) else Design.of(self.gram).times(b)
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
         out = np.empty((len(lambdas), len(self.b)))
         linear = np.ascontiguousarray(linear)
         # A kernel cannot be stopped, so a large one gets a few lambdas at a time.
         for part in chunks(slice(0, len(lambdas)), max(4, _STRETCH // (self.gram.size + 1))):
-            c = linear[part] if len(linear) > 1 else linear
-            active_set.solve(
-                self.gram, c, *self.terms, lambdas[part], aims[part], self.b, self.active, out[part]
-            )
+            own = linear[part] if len(linear) > 1 else linear, *self.terms, lambdas[part], aims[part]
+            self.last = out[part], active_set.solve(self.gram, *own, self.b, self.active, out[part])
         return out
