@@ -40,6 +40,11 @@ for shape, (n, p, correlation, goals) in SHAPES.items():
     ]
 
 CASES += [
+    *path_and_cv(
+        "wide 500x20000 signed ridge",
+        partial(synthetic, 500, 20_000, 0.3, method={"name": "ridge"}, bounds=(0, inf)),
+        (GLMNET,),
+    ),
     *path_and_cv("real diamonds", partial(real, "ggplot2", "diamonds", "price"), NARROW),
     *path_and_cv("real Credit", partial(real, "ISLR", "Credit", "Balance", drop=["ID"]), NARROW),
     *path_and_cv(

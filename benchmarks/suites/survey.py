@@ -1,5 +1,6 @@
 """Every method, family and route beside the lasso on the same table, at two sizes. The slowest against the
-lasso come first, after any fault. Ratios are of processor time, which other load disturbs least."""
+lasso come first, after any fault. Ratios are of processor time, which other load disturbs least. The
+adaptive lasso cross-validates its first step, and CV tunes five values for VISA and the relaxed lasso."""
 
 import atexit
 import time
@@ -28,8 +29,7 @@ SHAPES = {
     "wide": [(80, 400, ()), (80, 4000, ())],
     "categorical": [(2000, 4, (3, 8, 25)), (20_000, 4, (3, 8, 80))],
 }
-MAIN_FAMILIES = ["gaussian", "binomial", "poisson", "multinomial"]
-# These differ from Poisson's only in their loss, so one route times them.
+# These differ from Poisson only in their loss, so a path times them.
 OTHER_FAMILIES = ["gamma", "tweedie", "inverse_gaussian", "negative_binomial"]
 
 CONVEX = ["lasso", "ridge", "elastic_net", "group_lasso", "cap", "fused_lasso", "dantzig", "lad_lasso"]
@@ -59,7 +59,15 @@ ROUTES: dict[str, tuple[str, dict[str, Any]]] = {
     "predict": ("predict", {}),
 }
 AT_A_LAMBDA = ["fit", "diagnostics", "inference", "predict"]
-EVERY_FAMILY = ["fit", "path", "cv"]  # The other routes are loops over these.
+# The routes that every method takes. The others loop over these, and are timed for the lasso and ridge.
+EVERY_METHOD = {
+    "gaussian": list(ROUTES),
+    "binomial": ["fit", "path", "cv"],
+    "poisson": ["fit", "path", "cv"],
+    "multinomial": ["fit", "path"],
+}
+# With few rows these refusals are the right answer.
+EXPECTED = ("separation", "cannot be fitted on the other half")
 
 _open = ExitStack()  # One service answers every case.
 atexit.register(_open.close)
@@ -128,9 +136,7 @@ class Cell:
         family = {"name": self.family} | ({"theta": 2} if self.family == "negative_binomial" else {})
         body = {"data": inline if self.route == "inline_path" else stored, "target": "y", "family": family}
         if self.route == "select":
-            most = (
-                {"max_terms": 3} if self.shape in ("wide", "square") and self.method in SEARCHES[:2] else {}
-            )
+            most = {"max_terms": 3} if self.shape == "wide" and self.method == "forward" else {}
             return "select", body | {"search": self.method} | most
         columns = [name for name in inline["columns"] if name != "y"]
         if self.method == "powers":
@@ -161,8 +167,7 @@ def _time(cell: Cell, settings: Settings) -> Outcome:
             seconds, answer = server.post(f"/v1/{address}", body)
             runs.append((seconds, server.processor_seconds() - before))
     except ServerError as error:
-        # Few rows can separate classes, and then a refusal is the right answer.
-        fault = "" if "separation" in str(error) else str(error).split('"errors"')[0]
+        fault = "" if any(words in str(error) for words in EXPECTED) else str(error).split('"errors"')[0]
         return Outcome(time.perf_counter() - start, server.processor_seconds() - before, fault)
     codes = [warning["code"] for warning in answer["warnings"]]
     faults = [code for code in codes if code.endswith(("not_converged", "_failed"))]
@@ -185,19 +190,18 @@ def report(rows: list[Row]) -> list[Row]:
 
 
 def _cells(shape: str, size: int, family: str) -> Iterator[Cell]:
-    routes = ROUTES if family == "gaussian" else EVERY_FAMILY if family in MAIN_FAMILIES else ["path"]
-    for route in ROUTES:
-        methods = METHODS if route in routes else ["lasso", "ridge"] if family in MAIN_FAMILIES else []
+    for route in ROUTES if family in EVERY_METHOD else ["path"]:
+        methods = METHODS if route in EVERY_METHOD.get(family, ["path"]) else ["lasso", "ridge"]
         yield from (Cell(shape, size, family, method, route) for method in methods)
-    if family in MAIN_FAMILIES:
+    if family in EVERY_METHOD:
         yield Cell(shape, size, family, "powers", "cv")
-        for search in SEARCHES[:2] if shape == "wide" else SEARCHES:
+        for search in {"wide": ["forward"], "square": SEARCHES[1:]}.get(shape, SEARCHES):
             yield Cell(shape, size, family, search, "select")
 
 
 CASES = [
     cell
-    for size, shape, family in product((1, 10), SHAPES, MAIN_FAMILIES + OTHER_FAMILIES)
+    for size, shape, family in product((1, 10), SHAPES, [*EVERY_METHOD, *OTHER_FAMILIES])
     for cell in _cells(shape, size, family)
     if cell.possible
 ]

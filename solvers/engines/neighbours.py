@@ -44,13 +44,13 @@ def neighbouring_deviances(loss: Loss, fitted: Path, changes: Sequence[Ints]) ->
 def _sharing(inside: Ints, changes: Sequence[Ints]) -> Iterator[tuple[list[int], Ints]]:
     """The changes in groups, narrowest first, each with the columns that its Hessian covers."""
     members: list[int] = []
-    columns = base = set(inside.tolist())
+    columns = set(inside.tolist())
     for at in sorted(range(len(changes)), key=lambda at: len(changes[at])):
-        if len(columns) - len(base) >= max(NEWCOMERS, len(base) // 2):
+        if len(columns) - len(inside) >= max(NEWCOMERS, len(inside) // 2):
             yield members, np.array(sorted(columns))
-            members, columns = [], base
+            members, columns = [], set(inside.tolist())
         members.append(at)
-        columns = columns.union(changes[at].tolist())
+        columns.update(changes[at].tolist())
     if members:
         yield members, np.array(sorted(columns))
 

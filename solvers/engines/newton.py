@@ -149,5 +149,10 @@ class Newton:
             losses + self.penalty.value(b, lambdas),
             self.penalty.violations(pulls[:, :m], b, lambdas),
         )
+        share = state.damping[live.start]
         secant.judge(state, live.start, points, losses, pulls, objectives, violations, self.noise, aims)
+        if not self.penalty.convex and share < 1 and state.passes[live.start] > PATIENCE:
+            # Along a concave valley a whole step overshoots and a quarter crawls: seek a share between.
+            gained = state.damping[live.start] > share
+            state.damping[live.start] = 1 / (1 + (1 / share - 1) * (0.25 if gained else 5.0))
         secant.mix(state, live.start, self.model.goals(state.points[live], state.pulls[live]))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.workloads import untuned
 from solvers.methods import Lasso
 from solvers.penalties import dual
 from tests.cases.tables import columns
@@ -112,6 +113,11 @@ def test_a_wide_power_within_bounds_meets_the_conditions(post, monkeypatch, seed
         monkeypatch.setattr(dual, "MOST_STEPS", 2)  # so that it stalls
     body = request(*draw(seed, 30, 210, family), family, method={"name": "bridge", "q": q}, **options)
     check(post, "/v1/path", body | {"n_lambdas": 12}, family, 1e-4)
+
+
+def test_folds_converge_along_a_concave_valley(post):
+    counts = untuned(80, 400, (), "poisson")
+    assert post("/v1/cv", request(counts.X, counts.y, "poisson", method="mcp"))["warnings"] == []
 
 
 @pytest.mark.parametrize("method", ["root", "scad", "mcp"])

@@ -10,12 +10,14 @@ from benchmarks.peers.tools import Standardized
 from benchmarks.problem import Problem, Solution
 
 LOSSES = {"binomial": datafits.Logistic, "poisson": datafits.Poisson, "gamma": datafits.Gamma}
+CURVES = {"scad": lambda lam: penalties.SCAD(lam, 3.7), "mcp": lambda lam: penalties.MCPenalty(lam, 3.0)}
 
 
 def path(problem: Problem, solver: str = "ProxNewton") -> Solution:
     data, name = Standardized(problem), problem.family["name"]
     y = 2 * data.y - 1 if name == "binomial" else data.y
-    loss, penalty = _grouped(problem) if problem.group_size > 1 else (LOSSES[name](), penalties.L1)
+    plain = LOSSES[name](), CURVES.get(problem.method["name"], penalties.L1)
+    loss, penalty = _grouped(problem) if problem.group_size > 1 else plain
     engine = getattr(solvers, solver)(fit_intercept=True)
     coefficients, eta = np.zeros(data.Z.shape[1] + 1), np.zeros(len(y))  # both are updated in place
     models = np.empty((len(data.lambdas), len(coefficients)))
