@@ -120,7 +120,8 @@ def _simulated(
             batch.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
         return batch
 
-    batches = spread(run, [seeds[first::BATCHES] for first in range(BATCHES)], 200.0 * sample.n * problem.p)
+    threads = sample.n * problem.p > 10_000 if problem.by_moments else method.is_worth_threads(problem)
+    batches = spread(run, [seeds[first::BATCHES] for first in range(BATCHES)], threads)
     failures, notices = [message for batch in batches for message in batch.failures], []
     if failures:
         failed = f"{len(failures)} of {simulations} simulations could not be fitted"

@@ -120,9 +120,10 @@ def stability(
         halves = _halves(splits, np.random.default_rng(seed))
         return [on_half(halves, 0), on_half(halves, 1)]
 
-    # Small problems spend their time in Python, where a second thread only gets in the way.
-    work = whole.p * (whole.p if splits.sums and blocks > 2 else whole.n) * 20.0
-    outcomes = [outcome for pair in spread(on_pair, seeds, work) for outcome in pair]
+    # Its least-squares paths are short, so what counts is how much each must read.
+    read = whole.p * (whole.p if splits.sums and blocks > 2 else whole.n)
+    threads = read > 100_000 if whole.by_moments else method.is_worth_threads(whole)
+    outcomes = [outcome for pair in spread(on_pair, seeds, threads) for outcome in pair]
     fits = [outcome for outcome in outcomes if isinstance(outcome, _Entries)]
     notices += _on_failures([outcome for outcome in outcomes if isinstance(outcome, Refusal)], fits)
 

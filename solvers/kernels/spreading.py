@@ -40,11 +40,11 @@ def spread_over(cluster: Cluster | None) -> Iterator[None]:
         _cluster.reset(token)
 
 
-def spread(step: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
-    """Like `parallel_map`, and each item counts towards the progress."""
+def spread(step: Callable[[T], R], items: Sequence[T], threads: bool) -> list[R]:
+    """Like `parallel_map`, if `threads` are worth it, and each item counts towards the progress."""
     tally, cluster = Tally(len(items)), _cluster.get()
     if cluster is None or len(items) < 2:
-        return parallel_map(tally.counting(step), items, work)
+        return parallel_map(tally.counting(step), items, float("inf") if threads else 0)
     results = {}
     for position, result in cluster.map(step, items):
         results[position] = result

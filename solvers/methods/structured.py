@@ -32,6 +32,9 @@ class Structured(PenaltyMethod):
             )
         return lower, upper
 
+    def is_worth_threads(self, problem: Problem) -> bool:
+        return problem.p > 250 if problem.by_moments else super().is_worth_threads(problem)
+
     def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
         """Coefficients that the penalty ties to each other count once."""
         penalty = self.penalty(problem)

@@ -107,6 +107,13 @@ class Method(ABC):
         """How many solutions a path of this length counts as, towards the limit on work."""
         return lambdas
 
+    def is_worth_threads(self, problem: Problem) -> bool:
+        """Whether its paths gain from running side by side. Small ones are mostly Python, and threads that
+        fight for the interpreter take up to twice as long as one."""
+        if problem.by_moments and self.linear and not self.own_loss:
+            return problem.p > 100
+        return problem.n * problem.predictors * (problem.p + 40) > 600_000
+
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
         """Each row's least-squares residual in the fit without it, by a shortcut; NaN where that fails."""
         return None

@@ -35,7 +35,12 @@ def inner_validations(
     need_solutions(len(folds) ** 2 // 2 * sum(len(curve.path) for curve in outer.curves))
     if splits.partition.ranks is None and len(folds) > 3:
         return _on_the_other_folds(splits, outer.curves, metric, tolerance)
-    return spread(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds)
+    threads = _worth_threads(splits, outer.curves)
+    return spread(lambda fold: _on_new_folds(splits, fold, outer.curves, metric, tolerance), folds, threads)
+
+
+def _worth_threads(splits: Splits, curves: Sequence[Curve]) -> bool:
+    return any(curve.method.is_worth_threads(splits.whole) for curve in curves)
 
 
 def _on_the_other_folds(
@@ -47,9 +52,7 @@ def _on_the_other_folds(
     scored, converged, failures = np.zeros((count, count), bool), np.ones(count, bool), {}
 
     pairs, solve = list(combinations(range(count), 2)), partial(_without, splits, curves, metric, tolerance)
-    # Small paths are mostly Python, and threads would only take turns.
-    work = splits.work(len(curves[0].path)) / 3
-    for pair, found in zip(pairs, spread(solve, pairs, work), strict=True):
+    for pair, found in zip(pairs, spread(solve, pairs, _worth_threads(splits, curves)), strict=True):
         if isinstance(found, str):
             failures[pair] = found
             continue

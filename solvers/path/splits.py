@@ -83,11 +83,6 @@ class Splits:
             layout, n, training, total.without(layout.shifted(total.shift).gram(rows, sample.weights[rows]))
         )
 
-    def work(self, lambdas: int) -> float:
-        """About how many multiplications a fold's path takes."""
-        whole = self.whole
-        return 12.0 * (whole.p if whole.by_moments else whole.n) * whole.p * lambdas
-
     def score(self, fold: int, problem: Problem, path: Path, metric: Scoring) -> Floats:
         """How well the fold's path predicts its held-out rows."""
         if metric == "deviance" and (errors := self._squared_errors(fold, problem, path)) is not None:

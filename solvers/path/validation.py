@@ -148,7 +148,8 @@ class _Run:
         visits = [self._visit(WHOLE, everyone), *(self._visit(fold, slow[fold]) for fold in folds)]
         candidates = [(progress.method, progress.ahead) for progress in pending]
         solve = partial(solve_fold, self.splits, candidates, self.metric, self.tolerance)
-        whole, *others = spread(solve, visits, self.splits.work(len(pending[0].ahead)))
+        threads = any(progress.method.is_worth_threads(self.splits.whole) for progress in pending)
+        whole, *others = spread(solve, visits, threads)
         self.splits.whole.learned.update(whole.learned)
         self._record(WHOLE, everyone, whole)
         for fold, found in zip(folds, others, strict=True):
