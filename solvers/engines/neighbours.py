@@ -69,6 +69,7 @@ class _Shared:
     value: float
     pull: Floats
     curvatures: Floats
+    least: float  # eigenvalue of the fitted model's Hessian, at a unit diagonal
     inverse: Floats
     ways: Floats
     middle: Floats
@@ -88,13 +89,24 @@ class _Shared:
             hessian, value = loss.gram_of(columns), fitted.deviance[0] / 2
             pull = loss.null_pull[columns] - hessian @ point[0]
         own, inverse = np.ix_(inside, inside), np.zeros(hessian.shape)
-        [inverse[own]], [regular] = _inverses(hessian[own][None], hessian.diagonal()[None, inside])
-        if not regular:
+        [inverse[own]], [least] = _inverses(hessian[own][None], hessian.diagonal()[None, inside])
+        if not least > SINGULAR:
             return None
         left = (np.eye(len(hessian)) - hessian @ inverse) * ~inside[:, None]
         ways, middle = left + inverse, left @ hessian - inverse
         return cls(
-            loss, part, columns, point[0], inside, value, pull, hessian.diagonal(), inverse, ways, middle
+            loss,
+            part,
+            columns,
+            point[0],
+            inside,
+            value,
+            pull,
+            hessian.diagonal(),
+            least,
+            inverse,
+            ways,
+            middle,
         )
 
     @np.errstate(all="ignore")
@@ -108,8 +120,8 @@ class _Shared:
         signs, used = np.where(drops, -1, 1)[:, None, None], np.tile(self.inside, (count, 1))
         used[np.arange(count)[:, None], own] = ~drops[:, None]
         sizes = np.where(drops[:, None], self.inverse.diagonal()[own], self.curvatures[own])
-        inverses, regular = _inverses(signs * middle, sizes)
-        ways = self.ways[own]
+        inverses, least = _inverses(signs * middle, sizes)
+        ways, regular = self.ways[own], least * self.least > SINGULAR
         metric = _Metric(self.inverse, ways, signs * inverses @ ways, used, [])
         # The first step goes to the minimum of the fitted model's quadratic.
         pulls, points = np.tile(self.pull, (count, 1)), self.point * used
@@ -121,14 +133,14 @@ class _Shared:
         return _descend(self.part, metric, points, values, pulls, steps * regular[:, None], regular)
 
 
-def _inverses(matrices: Floats, sizes: Floats) -> tuple[Floats, Mask]:
-    """Of a stack of symmetric matrices; and which are positive definite, on the scale of these diagonals."""
+def _inverses(matrices: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Of a stack of symmetric matrices; and their least eigenvalues, on the scale of these diagonals."""
     with np.errstate(all="ignore"):
         scales = 1 / np.sqrt(sizes[:, :, None] * sizes[:, None])
         scaled = np.nan_to_num(matrices * scales, posinf=0.0, neginf=0.0)
-    regular = np.linalg.eigvalsh(scaled).min(axis=1, initial=1.0) > SINGULAR
-    scaled[~regular], scales[~regular] = np.eye(sizes.shape[1]), 0.0
-    return np.linalg.inv(scaled) * scales, regular
+    least = np.linalg.eigvalsh(scaled).min(axis=1, initial=1.0)
+    scaled[least <= SINGULAR], scales[least <= SINGULAR] = np.eye(sizes.shape[1]), 0.0
+    return np.linalg.inv(scaled) * scales, least
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,23 +179,25 @@ def _descend(
 ) -> Floats:
     """Take these steps, and then BFGS's, until each `live` point settles. An infinite value is not known."""
     loss, found = part.whole, np.full(len(points), np.nan)
+    curvatures = (
+        loss.curvature * part.pack(np.ones((1, loss.predictors)), loss.spread[None, part.working]) ** 2
+    )
     for _ in range(MOST_PASSES):
         checkpoint()
         if not live.any():
             break
         new_values, new_pulls = np.full(len(points), np.nan), pulls.copy()
         new_values[live], new_pulls[live] = part.evaluate((points + steps)[live])
-        gains = (new_values <= values + 1e-13 * np.abs(values)) & np.isfinite(
-            new_values + new_pulls.sum(axis=1)
-        )
+        gains = np.isfinite(new_values + new_pulls.sum(axis=1))
+        gains &= new_values <= values + 1e-13 * np.abs(values)
         taken, fall = steps * gains[:, None], np.where(gains[:, None], pulls - new_pulls, 0.0)
-        met = np.vecdot(taken, fall)
-        metric.pairs.append(
-            (taken / np.where((met > 0) & (values < np.inf), met, np.inf)[:, None], taken, fall)
-        )
+        met = np.where(values < np.inf, np.vecdot(taken, fall), 0.0)
+        metric.pairs.append((taken / np.where(met > 0, met, np.inf)[:, None], taken, fall))
         points, values = points + taken, np.where(gains, new_values, values)
         pulls = np.where(gains[:, None], new_pulls, pulls)
         steps = np.where(gains[:, None], metric.times(pulls), steps / 3)
-        settled = gains & (np.vecdot(steps, pulls) <= SETTLED * loss.null.deviance[0])
+        # The pulls must be small by the null model's curvature too, which no wild step can have misled.
+        alone = (pulls * pulls * metric.used / curvatures).max(axis=1)
+        settled = gains & (np.maximum(np.vecdot(steps, pulls), alone) <= SETTLED * loss.null.deviance[0])
         found[settled], live = values[settled], live & ~settled
     return loss.evaluation(found, pulls).deviance

@@ -39,7 +39,7 @@ def ridge_residuals(problem: Problem, lambdas: Floats) -> Floats | None:
         if rescaled:
             lost = _lost_shares(problem, rows)
             scales /= 1 - loss.weights[rows, None]
-        inverse = spectrum.inverse(scales.ravel()).reshape(*scales.shape, -1)
+        inverse = spectrum.inverse(scales.ravel()).reshape(*scales.shape, len(basis))
         if not rescaled:
             return np.vecdot(shrunk := scores * inverse, scores), shrunk @ pulls
         u = np.tensordot(scores * inverse, basis, 1)

@@ -49,3 +49,16 @@ def test_a_collinear_neighbour_is_left_open(family):
     problem, point = fitted(X, y, family, [0, 1])
     found = neighbouring_deviances(problem.loss, point, [np.array([2]), np.array([3])])
     assert np.isnan(found).tolist() == [True, False]
+
+
+def test_a_step_away_from_a_level_that_separates_reaches_the_minimum(post):
+    random = np.random.default_rng(5)
+    n = int(random.choice([25, 120]))
+    X, y = problems.draw(5, n, 5, "multinomial")
+    levels = random.choice(list("abcde"), n, p=[0.4, 0.3, 0.2, 0.07, 0.03])
+    columns = {"g": levels.tolist(), **{f"x{j}": X[:, j].tolist() for j in range(5)}, "y": y.tolist()}
+    weights = problems.random_options(5, n, 5, "multinomial")["weights"].tolist()
+    body = {"data": {"columns": columns}, "target": "y", "family": "multinomial", "weights": weights}
+    step = post("/v1/select", body | {"search": "backward"})["steps"][1]
+    alone = post("/v1/fit", body | {"method": "ols", "features": step["selected"]})
+    assert (step["term"], step["deviance"]) == ("g", pytest.approx(alone["summary"]["deviance"], rel=1e-10))

@@ -65,8 +65,9 @@ class Sifter:
         )
         parts, done = [], 0
         while done < len(steps):
-            if lambdas[-1] < self.foreseen and (self.vertex.column_places == BASIC).sum() > STILL_QUICK:
-                require_small(self.program, float(lambdas[-1]))
+            count = int((self.vertex.column_places == BASIC).sum())
+            if lambdas[-1] < self.foreseen and count > STILL_QUICK:
+                require_small(self.program, float(lambdas[-1]), self.vertex.lambda_, count)
                 self.foreseen = lambdas[-1]
             parts.append(self._advance(steps[done : done + (len(steps) if whole else self.stride)], whole))
             done += len(parts[-1])
