@@ -104,9 +104,10 @@ class Sifter:
             good[0] |= patience <= 0
             if count := len(good) if good.all() else int(good.argmin()):
                 self.previous, self.vertex = self.vertex, part.vertex(count - 1, points, products)
-                easy = count == len(lambdas) and steps <= columns.sum()
+                light = steps * columns.sum() * rows.sum() < 100 * SMALL  # less than setting a part up
+                easy = count == len(lambdas) and (steps <= columns.sum() or light)
                 self.stride = min(2 * count if easy else count, 1 + 500_000 // (len(rows) + len(columns)))
-                if count > 1 and steps > 3 * columns.sum():
+                if count > 1 and steps > 3 * columns.sum() and not light:
                     self.stride = count // 2
                 self.generosity = max(0.9 * self.generosity, 1.0)
                 return path[:count]
@@ -143,6 +144,7 @@ class Sifter:
         pinned = now.row_places != BASIC
         distances[pinned] = -1
         room = self.generosity * (SPARE + 0.3 * np.sqrt(len(distances) * (size + 1)))
+        room = max(room, SMALL / (2 * columns.sum() + 1))  # So few rows cost less than a second try.
         return columns, _least(distances, int(np.count_nonzero(distances <= 0) + room))
 
     def _distances(self, here: Floats, there: Floats) -> Floats:
