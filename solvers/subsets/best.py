@@ -8,7 +8,8 @@ import numpy as np
 from solvers.kernels import subsets
 from solvers.subsets.criteria import TESTS, Judge
 from solvers.subsets.factorization import Factorization
-from solvers.subsets.fits import Fits, LeastSquaresFits, LikelihoodFits, Subset, Terms
+from solvers.subsets.fits import Fits, LeastSquaresFits, Subset, Terms
+from solvers.subsets.likelihood import LikelihoodFits
 from solvers.subsets.stepwise import Rules
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal

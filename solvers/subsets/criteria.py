@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from solvers.selection.quality import information_criteria, intercept_count
-from solvers.subsets.fits import Fits, LikelihoodFits, Subset, Terms
+from solvers.subsets.fits import Fits, Subset, Terms
+from solvers.subsets.likelihood import LikelihoodFits
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
 from solvers.types.lazy import lazy

@@ -10,7 +10,8 @@ from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.subsets.best import best_of_each_size
 from solvers.subsets.criteria import Criterion, Judge
-from solvers.subsets.fits import Fits, Subset
+from solvers.subsets.fits import Fits, LeastSquaresFits, Subset
+from solvers.subsets.likelihood import LikelihoodFits
 from solvers.subsets.stepwise import Rules, Step, Walk, greedy, purposeful, through_sizes
 from solvers.types.arrays import Floats
 from solvers.types.path import Path, join
@@ -29,6 +30,11 @@ class Search:
     p_enter: float = 0.05
     p_remove: float = 0.1
     time_limit: float = 30.0  # seconds
+
+
+def fits_of(problem: Problem, deadline: float) -> Fits:
+    kind = LeastSquaresFits if problem.sample.family.is_least_squares else LikelihoodFits
+    return kind(problem, deadline)
 
 
 def run(kind: Kind, judge: Judge, rules: Rules) -> list[Step]:
@@ -68,7 +74,7 @@ class Sizes(Method):
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
         fits, steps = self.whole, self.steps
         if problem is not fits.problem:
-            fits = Fits.of(problem, fits.deadline)
+            fits = fits_of(problem, fits.deadline)
             steps = run(self.kind, Judge(fits, "cv"), self.rules)
         models, sizes = by_size(steps, self.rules.most), self.rules.most - lambdas
         # A fold may have fewer terms to choose from than all the rows do.

@@ -16,7 +16,7 @@ from solvers.selection.fit import SELECTION_IGNORED, Fit, plain_fit
 from solvers.subsets.best import require_feasible, winner
 from solvers.subsets.criteria import TESTS, Criterion, Judge
 from solvers.subsets.fits import Fits, OutOfTime, Subset, Terms
-from solvers.subsets.search import Search, Sizes, by_size, run
+from solvers.subsets.search import Search, Sizes, by_size, fits_of, run
 from solvers.subsets.stepwise import Rules, Step
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal, nearest, quoted
@@ -70,7 +70,7 @@ def _select(study: Study, search: Search, metric: Metric, rule: Rule, tolerance:
     problem = splits.whole if splits else problem
     rules = _rules(problem, search)
     _require_feasible(problem, search, rules, 1 + (splits.partition.count if splits else 0))
-    notices, fits = notices + problem.notices(), Fits.of(problem, deadline)
+    notices, fits = notices + problem.notices(), fits_of(problem, deadline)
     judge = Judge(fits, criterion)
     steps, validation = run(search.kind, judge, rules), None
     if splits is None:
