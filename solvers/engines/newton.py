@@ -33,6 +33,8 @@ class Smooth(Protocol):
     @property
     def predictors(self) -> int: ...
 
+    def null_point(self, values: Floats) -> Floats: ...
+
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...
 
     def quadratic(self, penalty: Penalty, centre: Floats, start: Floats, rough: bool) -> Quadratic: ...
@@ -110,6 +112,12 @@ class Newton:
         )
         b = state.points[new, : self.m]
         state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
+        if len(barred := new.start + np.isposinf(state.objectives[new]).nonzero()[0]):
+            # The wildest trial would beat a start that the penalty forbids, so these start from no features.
+            state.points[barred] = null = self.loss.null_point(self.penalty.rest)
+            state.losses[barred], state.pulls[barred] = self.loss.evaluate(null)
+            b = state.points[barred, : self.m]
+            state.objectives[barred] = state.losses[barred] + self.penalty.value(b, self.lambdas[barred])
         nodes = np.arange(last, -1, -self.stride)[2::-1]
         state.goals[new] = extrapolated(self.lambdas[nodes], state.goals[nodes], self.lambdas[new])
         state.plain[new] = len(nodes) == 1

@@ -60,6 +60,10 @@ class Restriction:
         intercepts = points[:, m:] if self.whole.intercept else np.zeros((len(points), self.predictors))
         return intercepts, points[:, :m]
 
+    def null_point(self, values: Floats) -> Floats:
+        """These coefficients, with about the intercepts of the model with no features."""
+        return self.pack(self.whole.guess[None], values[None])
+
     def noise(self, points: Floats) -> Floats:
         """The rounding error in each entry of the pull at these points."""
         return np.multiply.outer(self.whole.noise(self.working, *self.unpack(points)), self._spread)
@@ -85,7 +89,7 @@ class Restriction:
                 loss, pull, intercept_pull = reduce(_added, parallel_map(sweep, shares(design.n, work)))
         pull = pull.reshape(len(points), -1)
         if against is None and self.predictors > 1:
-            pull = pull[:, self.slots]
+            pull = pull.take(self.slots, axis=1)
         return loss, self.pack(intercept_pull, pull)
 
     def scores(self, intercepts: Floats, b: Floats, rows: slice) -> Sums:
@@ -152,7 +156,7 @@ class Restriction:
         if self.predictors == 1:
             return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
         hessian = self._between_classes(rows, curvature, bool((eta == eta[:, :1]).all()))
-        return hessian if whole.intercept else hessian[:m, :m]
+        return hessian if whole.intercept else hessian[:m, :m].copy()
 
     def _between_classes(self, rows: Ints, curvature: Curvature, level: bool) -> Floats:
         """Each two classes have a Gram matrix, which adds to the block of each and is taken from those
