@@ -114,6 +114,13 @@ class Entries:
             return np.diff(self.matrix.indptr)
         return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
 
+    @lazy
+    def unevenness(self) -> float:
+        """How many more pairs of entries share a row than if all rows were equally long."""
+        matrix, n = self.matrix, self.matrix.shape[0]
+        lengths = np.bincount(matrix.indices) if isinstance(matrix, csc_array) else np.diff(matrix.indptr)
+        return float(np.einsum("i,i", lengths, lengths, dtype=np.int64) - matrix.nnz**2 / max(n, 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Sparse:

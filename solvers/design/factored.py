@@ -95,6 +95,6 @@ def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Flo
 
 def _most_entries(design: Design) -> float:
     """About the most that its Gram matrix can have: a column meets only those that share one of its rows."""
-    return float(
-        sum(np.minimum(block.lengths * design.entries_per_row, design.p).sum() for block in design.blocks)
-    )
+    even = sum(np.minimum(block.lengths * design.entries_per_row, design.p).sum() for block in design.blocks)
+    more = sum(block.entries.unevenness for block in design.blocks if isinstance(block, Sparse))
+    return float(min(even + more, design.p**2))

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from solvers.design.blocks import Dense, Sparse
+from solvers.design.factored import has_sparse_gram
 from solvers.design.matrix import Design
 from solvers.types import mapped
 from tests.solvers.problems import draw, request
@@ -100,3 +101,12 @@ def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch, gaps)
     streamed = post("/v1/cv", {**stored, "weights": "w", "missing": "drop"})
     kept = np.delete(np.arange(3000), [5, 17, 40] * gaps)
     assert streamed["mean"] == pytest.approx(post("/v1/cv", request(X[kept], y[kept]))["mean"], rel=1e-12)
+
+
+@pytest.mark.parametrize("n", [5000, 20000])
+def test_one_long_row_fills_the_gram_matrix(n):
+    p = 1000
+    thin = sparse.csr_array((np.ones(n), (np.arange(n), np.arange(n) % p)))
+    full = sparse.vstack([thin, np.ones((1, p))], format="csr")
+    assert has_sparse_gram(Design(n, [Sparse.of(thin)], [np.arange(p)]))
+    assert not has_sparse_gram(Design(n + 1, [Sparse.of(full)], [np.arange(p)]))
