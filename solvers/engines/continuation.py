@@ -59,6 +59,9 @@ def solve_path(
         pull = loss.evaluate(start.support, start.intercepts, start.values).pull[0]
     if len(lambdas):
         steps = with_waypoints(start.lambdas[0], lambdas) if screened or not penalty.convex else lambdas
+        if not lambdas[-1]:  # A waypoint within the aim of lambda 0 would only chase rounding error.
+            least = 0.1 * tolerance * loss.pull_scale / penalty.unit
+            steps = steps[np.isin(steps, lambdas) | (steps > least)]
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
         if screened:

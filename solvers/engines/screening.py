@@ -47,10 +47,12 @@ def solve_in_blocks(
         steps, end = lambdas[block], lambdas[block.stop - 1]
         chosen = required.copy()
         chosen[recent.support] = True
-        room = max(NEWCOMERS if done else NEWCOMERS // 2, 2 * len(recent.support), loss.n // 5)
+        room = max(NEWCOMERS, 2 * len(recent.support), loss.n // 5)
         entry = penalty.entry(pull + slope * (end - recent.lambdas[-1]) if done else pull)
         entry[chosen] = 0
-        chosen[_largest(entry, (1 - margin) * end, room)] = True
+        # The first block has no slope to go by, and would take in far more than it needs.
+        guessed = room if done else max(NEWCOMERS // 2, loss.n // 5)
+        chosen[_largest(entry, (1 - margin) * end, guessed)] = True
         working = (chosen := penalty.closure(chosen)).nonzero()[0]
 
         found = loss.minimize(penalty.select(working), working, steps, aims[block], recent)

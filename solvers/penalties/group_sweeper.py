@@ -12,7 +12,7 @@ from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import QuadraticSolver
 from solvers.types.arrays import EPS, Floats
-from solvers.types.watch import checkpoint
+from solvers.types.watch import checkpoint, need_square
 
 MOST_SWEEPS = 150  # for a window of lambdas, after which Newton's method takes over
 SINGLE = 1e-5  # how far sweeps in single precision can shrink a violation
@@ -50,8 +50,9 @@ class GroupSweeper:
         linear = np.broadcast_to(linear, b.shape)
         for part in chunks(slice(0, len(lambdas)), LANES):
             if not self._descend(linear[part], lambdas[part], aims[part], reduction / 2, b[part], pull[part]):
+                need_square(len(self.root))
                 gram = self.root @ self.root.T if self.gram is None else self.gram
-                self.fallback = self.newton(gram, starts[0])
+                self.fallback = self.newton(gram, b[0] if np.isfinite(pull[0]).all() else starts[0])
                 return self.solve(linear, lambdas, aims, starts)
         self.last = np.array([b, linear - pull])
         return b
@@ -66,7 +67,8 @@ class GroupSweeper:
     ) -> bool:
         """Improve `b` and its `pull` in place, until no violation is over its aim or they shrink enough."""
         left, (worst, multipliers) = MOST_SWEEPS, self._survey(pull, b, lambdas)
-        aims = np.maximum(np.maximum(aims, reduction * worst), 16 * EPS * np.abs(c).max())
+        noise = 8 * EPS * (np.abs(c).max() + self.lengths.max() * (np.abs(b) @ self.lengths))
+        aims = np.maximum(np.maximum(aims, reduction * worst), noise if np.isfinite(noise).all() else 0.0)
         while not (worst <= aims).all():
             checkpoint()
             if left <= 0 or not worst.max() < np.inf:

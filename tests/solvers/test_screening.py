@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from solvers.design.matrix import Design
+from solvers.engines import continuation
 from tests.solvers.problems import draw, kkt, random_options, request
 
 
@@ -39,3 +40,15 @@ def test_screened_paths_report_their_true_certificate(post, family, correlation)
     path = post("/v1/path", {**body, "n_lambdas": 40, "lambda_min_ratio": 0.01 * (1 - correlation) ** 0.25})
     assert path["converged"]
     assert path["kkt"] == pytest.approx(kkt(body, path, family), abs=3e-6)
+
+
+def test_the_way_to_lambda_zero_stops_short_of_rounding_error(post, monkeypatch):
+    solved, solve = [], continuation.solve_in_blocks
+    monkeypatch.setattr(
+        continuation, "solve_in_blocks", lambda *given: solved.extend(given[2]) or solve(*given)
+    )
+    X, y = draw(0, 20, 300, "gaussian", 0.3)
+    fit = post("/v1/fit", {**request(X, y, "gaussian"), "budget": 1e6})
+    assert fit["converged"]
+    assert fit["lambda"] == 0
+    assert min(filter(None, solved)) > 1e-12 * max(solved)
