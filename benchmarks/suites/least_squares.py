@@ -42,7 +42,7 @@ for shape, (n, p, correlation, goals) in SHAPES.items():
 CASES += [
     *path_and_cv(
         "wide 500x20000 signed ridge",
-        partial(synthetic, 500, 20_000, 0.3, method={"name": "ridge"}, bounds=(0, inf)),
+        partial(synthetic, 500, 20_000, 0.3, seed=1, method={"name": "ridge"}, bounds=(0, inf)),
         (GLMNET,),
     ),
     *path_and_cv("real diamonds", partial(real, "ggplot2", "diamonds", "price"), NARROW),

@@ -15,7 +15,7 @@ from solvers.types.watch import need_memory
 
 LEAST_LEFT = 1e-7  # of a row's leverage or a variance: less has lost its digits
 LARGEST_SHARE = 0.5  # past this, the series is slower than a refit
-NEGLIGIBLE = 1e-6  # the series' first term to be left out
+NEGLIGIBLE = 1e-5  # the series' first term to be left out
 
 
 def ridge_residuals(problem: Problem, lambdas: Floats) -> Floats | None:

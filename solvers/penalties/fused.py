@@ -50,7 +50,11 @@ class FusedPenalty(Polyhedral):
         """Only the largest is exact. The others are a guess, in proportion to their pulls."""
         alone = np.divide(np.abs(pull), self.l1, out=np.zeros(len(pull)), where=self.l1 > 0)
         shares = np.where(self.l1 > 0, alone / (alone.max(initial=0.0) or 1.0), 1.0)
-        return np.asarray(shares * self.threshold(pull, self.rest))
+        # It is at least what holds each coefficient from breaking away by itself.
+        holds = self.l1 + np.bincount(self.edges.ravel(), np.tile(self.weights, 2), len(pull))
+        outward = np.maximum(pull * (self.upper > 0), -pull * (self.lower < 0))
+        floor = float((outward[holds > 0] / holds[holds > 0]).max(initial=0.0))
+        return np.asarray(shares * self.threshold(pull, self.rest, floor))
 
     def closure(self, chosen: Mask) -> Mask:
         chosen = chosen.copy()

@@ -66,11 +66,11 @@ class Polyhedral(Penalty):
             out[k] = self.strain(self.face(pull[k], b[k], lambda_)[0], lambda_)[1][: b.shape[1]]
         return out
 
-    def threshold(self, pull: Floats, rest: Floats) -> float:
-        """The least lambda that holds this pull at `rest`, where the penalty is zero.
+    def threshold(self, pull: Floats, rest: Floats, floor: float = 0.0) -> float:
+        """The least lambda that holds this pull at `rest`, where the penalty is zero. It is `floor` or more.
 
         Each set of coefficients that still breaks away names the lambda that would hold it (Dinkelbach)."""
-        pull, lambda_ = np.where(self.free, 0.0, pull), 0.0
+        pull, lambda_ = np.where(self.free, 0.0, pull), floor
         while True:
             checkpoint()
             away = np.sign(self.strain(self.face(pull, rest, lambda_)[0], lambda_)[0][: len(pull)])
