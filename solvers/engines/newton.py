@@ -112,8 +112,8 @@ class Newton:
         )
         b = state.points[new, : self.m]
         state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
-        if len(barred := new.start + np.isposinf(state.objectives[new]).nonzero()[0]):
-            # The wildest trial would beat a start that the penalty forbids, so these start from no features.
+        if len(barred := new.start + np.flatnonzero(~np.isfinite(state.objectives[new]))):
+            # A start that is forbidden or out of range is no measure for a trial. Start from no features.
             state.points[barred] = null = self.loss.null_point(self.penalty.rest)
             state.losses[barred], state.pulls[barred] = self.loss.evaluate(null)
             b = state.points[barred, : self.m]

@@ -301,3 +301,11 @@ def test_a_refit_that_loses_a_feature_never_fits_worse_than_no_features(post):
     path = post("/v1/path", {"data": table, "family": "binomial", "method": "relaxed_lasso"})
     assert path["converged"]
     assert min(path["deviance_explained"]) > -1e-12
+
+
+def test_a_refit_recovers_when_losing_a_feature_puts_a_mean_out_of_range(post):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(80, 300)) + 0.5 * random.normal(size=(80, 1))
+    table = {"X": X.tolist(), "y": random.gamma(2, np.exp(X[:, :4].sum(axis=1) / 4)).tolist()}
+    family = {"name": "gamma", "link": "inverse"}
+    assert post("/v1/path", {"data": table, "family": family, "method": "relaxed_lasso"})["converged"]
