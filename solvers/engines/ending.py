@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from solvers.engines.likelihood import Likelihood, Restriction
 from solvers.engines.loss import Loss
-from solvers.engines.separation import FLAT, refuse_separation
+from solvers.engines.separation import refuse_separation
 from solvers.kernels.parallel import chunks
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Mask
@@ -15,10 +14,6 @@ from solvers.types.path import Path, join
 
 STRETCH = 12  # lambdas solved between checks
 TOLERANCE = 1e-5  # a looser fit may stop before a separating direction has gone flat
-
-
-def can_separate(loss: Loss) -> bool:
-    return isinstance(loss, Likelihood) and (loss.predictors > 1 or bool(loss.family.escape(loss.y).any()))
 
 
 def until_separated(
@@ -33,8 +28,6 @@ def until_separated(
     coefficients that one solution leaves alone. Lambdas past the end get stand-ins."""
 
     def separated(point: Path) -> bool:
-        if not _has_flat_row(loss, point):
-            return False
         held = np.where(unpenalized(point), 0.0, 1.0)
         try:
             refuse_separation(loss, ElasticNetPenalty(1.0, *bounds, held, held), point)
@@ -58,14 +51,3 @@ def until_separated(
         stretches.append(path)
         start = path[[-1]].trimmed()
     return join(stretches)
-
-
-@np.errstate(all="ignore")
-def _has_flat_row(loss: Loss, point: Path) -> bool:
-    """No direction loses more of its curvature than some row does, and rows are far cheaper to look at."""
-    assert isinstance(loss, Likelihood)
-    part, curvatures = Restriction(loss, point.support), []
-    for each in (point, loss.null):
-        eta = part.eta(part.pack(each.intercepts, each.on(point.support))[0])
-        curvatures.append(loss.family.mean(eta) if len(eta) > 1 else loss.family.curvature(eta, loss.y)(0, 0))
-    return not (curvatures[0] > 2 * FLAT * curvatures[1])[..., loss.weights > 0].all()

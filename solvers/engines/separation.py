@@ -4,6 +4,8 @@ Newton's method ends far out along such a direction, where the loss is flat. Fla
 cheap to find; a linear program then decides whether one of them really separates.
 """
 
+from typing import TypeGuard
+
 import numpy as np
 
 from solvers.engines.likelihood import Likelihood
@@ -19,14 +21,19 @@ FLAT = 1e-4  # curvature, as a share of the null model's
 SLACK = 1e-6
 
 
+def can_separate(loss: Loss) -> TypeGuard[Likelihood]:
+    return isinstance(loss, Likelihood) and (loss.predictors > 1 or bool(loss.family.escape(loss.y).any()))
+
+
 def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
     """Refuse if the fit at `point` escapes along the coefficients that `penalty` leaves free."""
-    if not isinstance(loss, Likelihood) or not (loss.predictors > 1 or loss.family.escape(loss.y).any()):
+    if not can_separate(loss):
         return
     unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
     free = np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
-    suspects = flat_coefficients(loss, free, point) if len(free) else free
-    if not len(suspects):
+    if not (
+        len(free) and _has_flat_row(loss, point) and len(suspects := _flat_coefficients(loss, free, point))
+    ):
         return
     direction = _separating_direction(Restriction(loss, suspects), penalty, point)
     if direction is not None:
@@ -41,7 +48,17 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
         )
 
 
-def flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
+@np.errstate(all="ignore")
+def _has_flat_row(loss: Likelihood, point: Path) -> bool:
+    """No direction loses more of its curvature than some row does, and rows are far cheaper to look at."""
+    part, curvatures = Restriction(loss, point.support), []
+    for each in (point, loss.null):
+        eta = part.eta(part.pack(each.intercepts, each.on(point.support))[0])
+        curvatures.append(loss.family.mean(eta) if len(eta) > 1 else loss.family.curvature(eta, loss.y)(0, 0))
+    return not (curvatures[0] > 2 * FLAT * curvatures[1])[..., loss.weights > 0].all()
+
+
+def _flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
     """The free coefficients in any direction that has lost its curvature since the null model."""
     working = np.union1d(free, point.trimmed().support)
     at = np.ix_(*[np.searchsorted(working, free)] * 2)

@@ -14,6 +14,7 @@ from solvers.engines.dual import solve_by_dual
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.engines.screening import BLOCK
+from solvers.engines.separation import can_separate
 from solvers.kernels import curved
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
 from solvers.path.problem import Problem
@@ -107,7 +108,7 @@ class Folded(Curved):
 
     def follow(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
         loss, penalty = problem.loss, self.curve(problem)
-        if not ending.can_separate(loss):
+        if not can_separate(loss):
             return solve_path(loss, penalty, lambdas, tolerance, start)
         rest = start or resting_point(loss, penalty)[0]
         tolerance = min(tolerance, ending.TOLERANCE)

@@ -9,6 +9,7 @@ from solvers.engines import ending
 from solvers.engines.continuation import solve_path
 from solvers.engines.loss import needs_screening
 from solvers.engines.plain import triangle
+from solvers.engines.separation import can_separate
 from solvers.kernels.parallel import chunks
 from solvers.methods.elastic_net import Lasso
 from solvers.path.identification import centred_over_classes
@@ -129,7 +130,7 @@ class Visa(TwoStage):
 def _eased(problem: Problem, lasso: Path, share: float, closed: bool, tolerance: float) -> Path:
     """The fits with `share` of the penalty on the lasso's support. If `closed`, no other feature enters."""
     loss, net = problem.loss, problem.elastic_net(1.0)
-    separable = share == 0 and ending.can_separate(loss)
+    separable = share == 0 and can_separate(loss)
     tolerance = min(tolerance, ending.TOLERANCE) if separable else tolerance
 
     def support(span: slice) -> Mask:
