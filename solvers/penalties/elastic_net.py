@@ -77,7 +77,7 @@ class ActiveSetSolver:
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:
         out = np.empty((len(lambdas), len(self.b)))
-        linear = np.ascontiguousarray(linear)
+        linear = np.require(linear, requirements=["C", "W"])  # A read-only one would compile anew.
         # A kernel cannot be stopped, so a large one gets a few lambdas at a time.
         for part in chunks(slice(0, len(lambdas)), max(4, _STRETCH // (self.gram.size + 1))):
             own = linear[part] if len(linear) > 1 else linear, *self.terms, lambdas[part], aims[part]
