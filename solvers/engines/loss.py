@@ -17,6 +17,7 @@ from solvers.types.path import Path
 MOST_UNSCREENED = 4000
 # A violation within this many roundings of the terms that it is summed from counts as zero.
 ROUNDINGS = 16
+MOST_NOISE = 1e-6  # as a share of the null model's terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,13 @@ class Loss(ABC):
 
     def noise(self, support: Ints, intercepts: Floats, values: Floats) -> Floats:
         """The rounding error in a unit column's pull, at each point."""
-        return ROUNDINGS * EPS * self.magnitude(intercepts, np.abs(values) @ self.spread[support])
+        terms = self.magnitude(intercepts, np.abs(values) @ self.spread[support])
+        return np.fmin(ROUNDINGS * EPS * terms, self._most_noise)
+
+    @lazy
+    def _most_noise(self) -> float:
+        """Coefficients that have run away must not excuse their own violations."""
+        return MOST_NOISE * float(self.magnitude(np.ones((1, 1)), np.zeros(1))[0])
 
     def yardstick(self, penalty: Penalty, lambdas: Floats) -> Floats:
         """What `kkt` divides by: lambda, or `pull_scale` where lambda is zero."""

@@ -147,6 +147,8 @@ def _eased(problem: Problem, lasso: Path, share: float, closed: bool, tolerance:
             path = solve_path(loss, penalty, lambdas, tolerance, last)
         elif len(columns := np.flatnonzero(eased[:, : problem.p].any(axis=0))):
             at = loss.indices(columns)
+            if not np.isin(last.support, at).all():  # Without a feature, the others may fit wildly.
+                last = replace(lasso[span][:1], lambdas=last.lambdas)
             start = replace(last, support=np.arange(len(at)), values=last.on(np.arange(loss.size))[:, at])
             path = solve_path(loss.among(columns), penalty.select(at), lambdas, tolerance, start)
             path = replace(path, support=at[path.support])

@@ -14,7 +14,7 @@ from solvers.penalties.base import QuadraticSolver
 from solvers.types.arrays import EPS, Floats
 from solvers.types.watch import checkpoint, need_square
 
-MOST_SWEEPS = 150  # for a window of lambdas, after which Newton's method takes over
+PATIENCE = 150, 2000  # the least and most sweeps for a window, after which Newton's method takes over
 SINGLE = 1e-5  # how far sweeps in single precision can shrink a violation
 FELT = 1.5  # the common factor's curvature that blocks feel, all together, against their own
 MILD = 0.7  # a block is not rotated while each column's products with the others sum to this share of its own
@@ -66,7 +66,8 @@ class GroupSweeper:
         self, c: Floats, lambdas: Floats, aims: Floats, reduction: float, b: Floats, pull: Floats
     ) -> bool:
         """Improve `b` and its `pull` in place, until no violation is over its aim or they shrink enough."""
-        left, (worst, multipliers) = MOST_SWEEPS, self._survey(pull, b, lambdas)
+        m, n = self.root.shape
+        left, (worst, multipliers) = int(np.clip(m * m / (4 * n), *PATIENCE)), self._survey(pull, b, lambdas)
         noise = 8 * EPS * (np.abs(c).max() + self.lengths.max() * (np.abs(b) @ self.lengths))
         aims = np.maximum(np.maximum(aims, reduction * worst), noise if np.isfinite(noise).all() else 0.0)
         while not (worst <= aims).all():

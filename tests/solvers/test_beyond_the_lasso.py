@@ -294,11 +294,14 @@ def test_visa_slides_along_a_bounded_category(post):
     assert post("/v1/cv", body | {"method": "visa", "folds": 3})["converged"]
 
 
-def test_a_refit_that_loses_a_feature_never_fits_worse_than_no_features(post):
+@pytest.mark.parametrize(("target", "cut", "link"), [("fat", 14, "logit"), ("water", 65.7, "cloglog")])
+def test_a_refit_that_loses_a_feature_never_fits_worse_than_no_features(post, target, cut, link):
     """Neighbouring wavelengths nearly cancel, so a step that drops one of them can land anywhere."""
     meats = data("modeldata", "meats")
-    table = {"X": meats.filter(like="x_").to_numpy().tolist(), "y": (meats["fat"] > 14).tolist()}
-    path = post("/v1/path", {"data": table, "family": "binomial", "method": "relaxed_lasso"})
+    table = {"X": meats.filter(like="x_").to_numpy().tolist(), "y": (meats[target] > cut).tolist()}
+    path = post(
+        "/v1/path", {"data": table, "family": {"name": "binomial", "link": link}, "method": "relaxed_lasso"}
+    )
     assert path["converged"]
     assert min(path["deviance_explained"]) > -1e-12
 

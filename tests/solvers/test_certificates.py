@@ -1,10 +1,18 @@
 """Every solution's `kkt` is recomputed from its coefficients, for every family and engine."""
 
+from dataclasses import replace
+
 import cvxpy
 import numpy as np
 import pytest
 
 from solvers.engines import least_squares, loss, newton, quadratic, restriction
+from solvers.engines.continuation import certified
+from solvers.families import Binomial
+from solvers.path.problem import Problem
+from solvers.path.sample import Sample
+from solvers.path.study import Study
+from solvers.types.table import Table
 from tests.cases.tables import columns
 from tests.solvers.problems import FAMILIES, coefficients, draw, kkt, random_options, request
 
@@ -152,3 +160,14 @@ def test_a_slow_lambda_is_not_left_with_the_hessian_of_a_later_one(post, family)
         assert post("/v1/path", request(X, y, family, method="group_lasso", tolerance=1e-8, n_lambdas=30))[
             "converged"
         ]
+
+
+def test_runaway_coefficients_are_not_excused_as_rounding():
+    X, y = draw(0, 40, 2, "logit")
+    problem = Problem.of(
+        Sample.of(Study(Table(["a", "b"], X.T.copy(), ["a", "b"], {}), ["a", "b"], y, family=Binomial()))
+    )
+    far = replace(
+        problem.loss.null, lambdas=np.array([0.01]), support=np.arange(2), values=np.full((1, 2), 1e17)
+    )
+    assert certified(problem.loss, problem.elastic_net(1.0), far).kkt[0] > 1

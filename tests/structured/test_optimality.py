@@ -50,7 +50,7 @@ def test_a_screened_wide_fit_matches_cvxpy(kind, family):
 @pytest.mark.parametrize(("family", "sweeps"), [("gaussian", 200), ("binomial", 200), ("gaussian", 2)])
 @pytest.mark.parametrize("kind", ["group", "sparse group"])
 def test_sweeps_and_their_fallback_match_cvxpy(kind, family, sweeps, monkeypatch):
-    monkeypatch.setattr(group_sweeper, "MOST_SWEEPS", sweeps)
+    monkeypatch.setattr(group_sweeper, "PATIENCE", (sweeps, sweeps))
     case = random_case(kind, 3, family, (40, 240))
     case.study, case.limits[:] = replace(case.study, bounds={}), (-np.inf, np.inf)
     top = trace(case.study, case.method, Grid(count=1)).lambdas[0]
