@@ -19,7 +19,6 @@ from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
 
 WINDOW = 8
-STRIDE = 2  # lambdas between those that a goal is extrapolated from
 MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
@@ -53,7 +52,6 @@ class Newton:
         state.points[: len(known)], state.finished[: len(known)] = known, True
         state.losses[: len(known)], state.pulls[: len(known)] = loss.evaluate(known)
         self.guesses = np.zeros_like(state.points)  # where an iterative solver starts
-        self.stride = 1  # between the known points, which are spaced out already
         # A short stretch is solved all at once.
         self.window = max(
             1, (secant.SLOTS if count - len(known) <= secant.SLOTS else WINDOW) * 2 // max(loss.predictors, 2)
@@ -118,12 +116,12 @@ class Newton:
             state.losses[barred], state.pulls[barred] = self.loss.evaluate(null)
             b = state.points[barred, : self.m]
             state.objectives[barred] = state.losses[barred] + self.penalty.value(b, self.lambdas[barred])
-        nodes = np.arange(last, -1, -self.stride)[2::-1]
+        nodes = slice(max(last - 2, 0), last + 1)
         state.goals[new] = extrapolated(self.lambdas[nodes], state.goals[nodes], self.lambdas[new])
-        state.plain[new] = len(nodes) == 1
+        state.plain[new] = last == 0
         if self.model.iterative:
             self.guesses[new] = straight_on(self.lambdas[nodes], state.points[nodes], self.lambdas[new])
-        self.started, self.stride = stop, min(STRIDE, self.window)
+        self.started = stop
 
     def _trials(self, live: slice) -> Floats:
         state = self.state

@@ -13,11 +13,11 @@ from solvers.types.path import Path, join, need_path
 from solvers.types.watch import Tally
 
 BLOCK = 8  # lambdas checked together
-SPACING = 2  # lambdas between those that the next block is extrapolated from
+KNOWN = 3  # solutions that the next block is extrapolated from
 BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
 NEWCOMERS = 400  # coefficients that may join a small working set at once
 # A coefficient joins if it is expected to come within a margin of entering, as a share of lambda.
-LEAST_MARGIN, MOST_MARGIN = 0.025, 0.25
+LEAST_MARGIN, MOST_MARGIN = 0.02, 0.25
 
 
 class Check(NamedTuple):
@@ -69,11 +69,11 @@ def solve_in_blocks(
         surprise = 1 - expected.min(where=expected > 0, initial=end) / end if end else 0.0
         margin = min(max(surprise + LEAST_MARGIN, margin / 2), MOST_MARGIN)
         if good:
-            back = max(good - 1 - SPACING, 0)
+            back = max(good - 2, 0)
             earlier, at = (pulls[back], steps[back]) if good > 1 else (pull, recent.lambdas[-1])
             pull, done = pulls[good - 1], done + good
             slope = (pull - earlier) * (1 / (steps[good - 1] - at or np.inf))
-            recent = path[np.arange(good - 1, -1, -SPACING)[2::-1]].trimmed()
+            recent = path[max(good - KNOWN, 0) : good].trimmed()
             blocks.append(path[:good])
     return join(blocks)
 

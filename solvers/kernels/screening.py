@@ -34,9 +34,9 @@ def extremes(pull: Floats, norms: Floats, errors: Floats, lambdas: Floats) -> Fl
     predictors = len(norms) // len(lambdas)
     for side in range(len(norms)):
         k, own = side // predictors, slice(side % predictors * p, (side % predictors + 1) * p)
-        row, low, high, norm, scale = pull[k, own], out[0, own], out[1, own], norms[side], 1 / lambdas[k]
+        row, low, high, norm = pull[k][own], out[0][own], out[1][own], norms[side]
+        scale = 1 / (lambdas[k] + 1e-300)
         for j in range(p):
             least, most = (row[j] - norm * errors[j]) * scale, (row[j] + norm * errors[j]) * scale
-            low[j] = min(low[j], least) if least == least else -np.inf
-            high[j] = max(high[j], most) if most == most else np.inf
+            low[j], high[j] = least if least < low[j] else low[j], most if most > high[j] else high[j]
     return out

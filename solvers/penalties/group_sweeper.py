@@ -16,8 +16,8 @@ from solvers.types.watch import checkpoint, need_square
 
 PATIENCE = 150, 2000  # the least and most sweeps for a window, after which Newton's method takes over
 SINGLE = 1e-5  # how far sweeps in single precision can shrink a violation
-FELT = 1.5  # the common factor's curvature that blocks feel, all together, against their own
-MILD = 0.7  # a block is not rotated while each column's products with the others sum to this share of its own
+FELT = 0.75  # the common factor's curvature that blocks feel, all together, against their own
+MILD = 0.4  # a block is not rotated while each column's products with the others sum to this share of its own
 
 
 Newton = Callable[[Floats, Floats], QuadraticSolver]
