@@ -16,8 +16,10 @@ CURVES = {"scad": lambda lam: penalties.SCAD(lam, 3.7), "mcp": lambda lam: penal
 def path(problem: Problem, solver: str = "ProxNewton") -> Solution:
     data, name = Standardized(problem), problem.family["name"]
     y = 2 * data.y - 1 if name == "binomial" else data.y
-    plain = LOSSES[name](), CURVES.get(problem.method["name"], penalties.L1)
-    loss, penalty = _grouped(problem) if problem.group_size > 1 else plain
+    if problem.group_size > 1:
+        loss, penalty = _grouped(problem)
+    else:
+        loss, penalty = LOSSES[name](), CURVES.get(problem.method["name"], penalties.L1)
     engine = getattr(solvers, solver)(fit_intercept=True)
     coefficients, eta = np.zeros(data.Z.shape[1] + 1), np.zeros(len(y))  # both are updated in place
     models = np.empty((len(data.lambdas), len(coefficients)))
