@@ -39,7 +39,15 @@ class Grouped(Structured):
     )
 
     def named(self, problem: Problem) -> tuple[list[str], Groups]:
-        """The caller's groups, and then what is left of each term; and their names."""
+        """The caller's groups, and then what is left of each term; and their names. Folds share them."""
+        found: tuple[list[str], Groups]
+        for method, found in problem.layout.memos:
+            if method is self:
+                return found
+        problem.layout.memos.append((self, found := self._named(problem)))
+        return found
+
+    def _named(self, problem: Problem) -> tuple[list[str], Groups]:
         given, encoding = self.groups or {}, problem.layout.encoding
         for name in (name for name, features in given.items() if not features):
             raise Refusal(
@@ -133,8 +141,8 @@ class Cap(Grouped):
         False, description="Add each interaction to its parents' groups, so that it enters only after them."
     )
 
-    def named(self, problem: Problem) -> tuple[list[str], Groups]:
-        names, groups = super().named(problem)
+    def _named(self, problem: Problem) -> tuple[list[str], Groups]:
+        names, groups = super()._named(problem)
         if not self.hierarchy:
             return names, groups
         heirs, terms = _descendants(problem), _terms_of(problem)[groups.members]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,6 +88,11 @@ class Layout:
         """What trees grow on. Folds share it, and so the sorting."""
         columns = Columns(self.sample.table, self.encoding.fills)
         return SortedInputs.of(Inputs.of(self.encoding.features), columns)
+
+    @lazy
+    def memos(self) -> list[tuple[object, Any]]:
+        """What methods have worked out from the columns' names alone, each beside its method."""
+        return []
 
     def shifted(self, shift: Floats) -> Design:
         return self.with_response.standardized(shift, np.ones(len(shift)))

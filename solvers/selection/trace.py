@@ -57,7 +57,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
             partial(_path, problem, method, lambdas, tolerance),
             partial(unshrunk_norm, problem, method),
         ]
-        (path, told), unshrunk = parallel_map(call, steps, problem.p**3 / 30)
+        (path, told), unshrunk = parallel_map(call, steps, problem.p**3 / 10)
     else:
         path, told = _path(problem, method, lambdas, tolerance)
         unshrunk = unshrunk_norm(problem, method, path[-1:])
