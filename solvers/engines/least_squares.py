@@ -81,29 +81,29 @@ class LeastSquares(Loss):
         deviance, pull = np.zeros(len(values)), None
         columns = self.design.select(support)
         for rows in chunks(slice(0, self.design.n), self.design.chunk_rows):
-            residuals = (self.y[rows] - self.y_centre) - columns.times(values, rows)
-            weighted = residuals * self.weights[rows]
-            deviance += (weighted * residuals).sum(axis=1)
+            squares, weighted = self._residuals(columns, values, rows)
+            deviance += squares
             part = self.design.dots(weighted, rows)
             pull = part if pull is None else pull + part
             self.design.release()
         return Evaluation(deviance, np.asarray(pull), np.zeros((len(values), 0)))
 
     def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
-        residuals = (self.y - self.y_centre) - self.design.select(path.support).times(path.values)
-        weighted = residuals * self.weights
-        return np.einsum("ki,ki->k", weighted, residuals), weighted[:, None], np.zeros((len(path), 0))
+        columns = self.design.select(path.support)
+        deviance, weighted = self._residuals(columns, path.values, slice(0, columns.n))
+        return deviance, weighted[:, None], np.zeros((len(path), 0))
 
     def minimize(
         self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
     ) -> Solutions:
         known, linear, gram = start.on(working), self.null_pull[None, working], None
+        from_rows = self.gram is None and not self.sparse_gram
         sweeper: IterativeSolver | None
         if self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
             sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
         elif penalty.sweeps and len(working) > FEWEST_SWEPT and self.sparse_gram:
             sweeper = penalty.sweeper(self.sparse_gram.select(working))
-        elif self.gram is None and suits_sweeps(design := self.design.select(working), penalty):
+        elif from_rows and suits_sweeps(design := self.design.select(working), penalty):
             sweeper = penalty.sweeper(self._factored(design))
         else:
             gram = self.gram_of(working)
@@ -130,6 +130,12 @@ class LeastSquares(Loss):
 
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         return self.y_spread + reach
+
+    def _residuals(self, columns: Design, values: Floats, rows: slice) -> tuple[Floats, Floats]:
+        """These rows' share of each deviance, and their weighted residuals."""
+        residuals = (self.y[rows] - self.y_centre) - columns.times(values, rows)
+        weighted = residuals * self.weights[rows]
+        return (weighted * residuals).sum(axis=1), weighted
 
     def _factored(self, design: Design) -> FactoredGram:
         return factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
