@@ -18,7 +18,7 @@ from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.cv import cross_validate
 from solvers.selection.fit import fit
 from solvers.selection.trace import trace
-from solvers.subsets.search import Search
+from solvers.subsets.rules import Search
 from solvers.subsets.selection import select
 from solvers.types.table import Labels, Table
 

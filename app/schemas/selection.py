@@ -11,7 +11,7 @@ from app.schemas.requests import StudyRequest
 from solvers.path.metrics import Metric
 from solvers.path.validation import Rule
 from solvers.subsets.criteria import TESTS, Criterion
-from solvers.subsets.search import Kind, Search
+from solvers.subsets.rules import Kind, Search
 from solvers.subsets.stepwise import Action
 
 MOST_SECONDS = 600

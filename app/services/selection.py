@@ -5,7 +5,7 @@ from app.services.answers import Json, fit_answer, folds_answer
 from app.services.context import Context
 from app.services.inputs import read_inputs
 from solvers.subsets.fits import Subset
-from solvers.subsets.search import Search
+from solvers.subsets.rules import Search
 from solvers.subsets.selection import select
 
 

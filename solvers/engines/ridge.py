@@ -141,8 +141,9 @@ class RidgeSystem:
         values = values[values > 1e-11 * values.max(initial=0.0)]
         return (100 * float(values.sum()), 1e-2 * float(values.min())) if len(values) else (1.0, 1e-4)
 
-    def degrees_of_freedom(self, lambdas: Floats) -> Floats:
-        return np.asarray(self.spectrum.inverse(lambdas) @ self.spectrum.values)
+    def shrinkage_factors(self, lambdas: Floats) -> Floats:
+        """For each lambda, the share of each direction that it keeps. They sum to the degrees of freedom."""
+        return np.asarray(self.spectrum.inverse(lambdas) * self.spectrum.values)
 
     def path(self, lambdas: Floats, tolerance: float, start: Path | None, *, reported: bool = True) -> Path:
         """Unless the path is `reported`, only the smallest lambda is checked on a wide problem's own columns:

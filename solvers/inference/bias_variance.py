@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.moments import Moments
-from solvers.inference.diagnostics import is_ridge, shrinkage_factors
+from solvers.inference.diagnostics import is_plain_ridge
+from solvers.inference.repeats import on_repeats
 from solvers.inference.truth import Claim, Truth
 from solvers.kernels.spreading import spread
 from solvers.path.folds import Partition
@@ -58,8 +59,7 @@ def bias_variance(
     notices, truth = problem.notices(), Truth.of(problem, claim)
     if truth.source == "given":
         notices = [notice for notice in notices if notice.code != "constant_response"]
-    ridge = is_ridge(method) and sample.family.is_least_squares
-    if ridge and problem.ridge.decomposable and problem.ridge.unbounded:
+    if sample.family.is_least_squares and is_plain_ridge(problem, method):
         found = _exact(problem, method, grid, truth)
     else:
         found = _simulated(problem, method, grid, truth, simulations, tolerance or PATH_TOLERANCE)
@@ -77,7 +77,7 @@ def _exact(problem: Problem, method: Method, grid: Grid, truth: Truth) -> Decomp
         stretch = clean.ridge_unit * (expected if truth.source == "given" else 1 / problem.ridge_unit)
     lambdas = grid.of(method, clean) * (stretch if grid.lambdas is None else 1.0)
     bias = method.path(clean, lambdas / stretch, PATH_TOLERANCE).deviance
-    flexibility = study.intercept + (shrinkage_factors(clean, lambdas / stretch) ** 2).sum(axis=1)
+    flexibility = study.intercept + (clean.ridge.shrinkage_factors(lambdas / stretch) ** 2).sum(axis=1)
     return Decomposition(truth, lambdas, bias, truth.noise * flexibility / problem.n, None, None, [])
 
 
@@ -87,7 +87,7 @@ class _Batch:
 
     errors: Floats
     squares: list[Floats]
-    failures: list[str]
+    failures: list[Refusal]
     unconverged: int = 0
 
 
@@ -110,33 +110,23 @@ def _simulated(
                 drawn = method.posed(_with_response(problem, truth.draw(np.random.default_rng(seed))))
                 path = method.path(drawn, lambdas, tolerance)
             except Refusal as refusal:
-                batch.failures.append(refusal.message)
+                batch.failures.append(Refusal(refusal.message, "truth"))
                 continue
             with np.errstate(all="ignore"):
                 errors = sample.family.mean(drawn.predict(path, rows))[:, 0] - mean
                 errors[path.reach :] = np.nan  # Past separation there is no fit.
                 batch.errors += errors
                 batch.squares.append(np.square(errors, out=errors) @ shares)
-            batch.unconverged += not (path.kkt[: path.reach] <= tolerance).all()
+            batch.unconverged += not path.meets(tolerance)
         return batch
 
     threads = sample.n * problem.p > 10_000 if problem.by_moments else method.is_worth_threads(problem)
     batches = spread(run, [seeds[first::BATCHES] for first in range(BATCHES)], threads)
-    failures, notices = [message for batch in batches for message in batch.failures], []
-    if failures:
-        failed = f"{len(failures)} of {simulations} simulations could not be fitted"
-        if 2 * len(failures) >= simulations:
-            raise Refusal(f"{failed}. In the first: {failures[0]}", "truth")
-        notices.append(
-            Notice("simulation_failed", f"{failed}, and are left out. In the first: {failures[0]}")
-        )
-    if missed := sum(batch.unconverged for batch in batches):
-        notices.append(Notice("not_converged", f"{missed} simulations missed the tolerance at some lambda."))
-    squares, count = (
-        np.array([row for batch in batches for row in batch.squares]),
-        simulations - len(failures),
-    )
-    total = squares.mean(axis=0)
+    failures = [refusal for batch in batches for refusal in batch.failures]
+    missed = sum(batch.unconverged for batch in batches)
+    notices = on_repeats("simulation", simulations, failures, "are left out", missed)
+    squares = np.array([row for batch in batches for row in batch.squares])
+    count, total = len(squares), squares.mean(axis=0)
     if (lost := np.flatnonzero(~np.isfinite(total))).size:
         cause = "some simulation has separation, or a prediction out of the family's range"
         notices.append(Notice("error_not_finite", f"At {lost.size} lambdas {cause}, so the errors are null."))

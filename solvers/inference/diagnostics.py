@@ -39,8 +39,8 @@ def diagnose(problem: Problem, fit: Fit) -> Diagnostics:
         limit = f"Singular values and variance inflation need at most {MOST_UNSCREENED} rows or columns."
         notices.append(Notice("too_large_to_decompose", limit))
     df = float(fit.quality.df[0])
-    if is_ridge(fit.method) and problem.ridge.decomposable and problem.ridge.unbounded:
-        factors = shrinkage_factors(problem, np.array([fit.lambda_]))[0]
+    if is_plain_ridge(problem, fit.method):
+        factors = np.sort(problem.ridge.shrinkage_factors(np.array([fit.lambda_]))[0])[::-1]
         meanings["shrinkage_factors"] = (
             f"Ridge keeps {factors.max():.0%} of the least-squares fit along the design's strongest "
             f"direction, and {factors.min():.0%} along its weakest."
@@ -52,23 +52,18 @@ def diagnose(problem: Problem, fit: Fit) -> Diagnostics:
         f"Beside any intercept, the fit is as flexible as one with {df:.3g} free coefficients; it has "
         f"{problem.p} columns and {problem.n} rows."
     )
-    conditions = {}
+    conditions: dict[str, Condition] = {}
     if fit.method.selects and fit.method.linear and fit.lambda_ > 0:
-        conditions = dict(
-            zip(("irrepresentable", "beta_min"), recovery_conditions(problem, fit), strict=True)
-        )
+        conditions["irrepresentable"], conditions["beta_min"] = recovery_conditions(problem, fit)
     meanings |= {name: condition.meaning for name, condition in conditions.items()}
     return Diagnostics(fit, collinearity, factors, df, conditions, meanings, notices)
 
 
-def is_ridge(method: Method) -> bool:
-    return isinstance(method, Net) and not method.rho
-
-
-def shrinkage_factors(problem: Problem, lambdas: Floats) -> Floats:
-    """For each lambda, the share of each direction that ridge keeps, from the largest down."""
-    spectrum = problem.ridge.spectrum
-    return -np.sort(-spectrum.inverse(lambdas) * spectrum.values, axis=1)
+def is_plain_ridge(problem: Problem, method: Method) -> bool:
+    """Whether it has shrinkage factors."""
+    return (
+        isinstance(method, Net) and not method.rho and problem.ridge.decomposable and problem.ridge.unbounded
+    )
 
 
 def _on_collinearity(problem: Problem, found: Collinearity) -> dict[str, str]:

@@ -4,20 +4,19 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from solvers.inference.debiased import debias
-from solvers.inference.pilot import pearson_dispersion, pilot_fit
+from solvers.inference.pilot import pilot_fit
+from solvers.inference.table import Table, plain_table
 from solvers.methods import Lasso
 from solvers.path.folds import Random
 from solvers.path.method import FIT_TOLERANCE, Method
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.path.study import Study
-from solvers.selection.fit import Fit, plain_fit
-from solvers.types.arrays import Floats, Ints
+from solvers.selection.fit import Fit
+from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal, TooLarge, quoted
-from solvers.types.lazy import lazy
 
 Technique = Literal["debiased", "splitting", "classical"]
 
@@ -34,39 +33,6 @@ _ESTIMANDS = {
     "features alone, which is its true one only if none that matters was left out. Another seed may select "
     "others. Levels of a category are set against those that are not listed.",
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """The arrays are `(K, len(names))`. The statistics are Student's t, or normal if `df` is infinite."""
-
-    names: list[str]
-    estimates: Floats
-    std_errors: Floats
-    df: float
-    dispersion: float
-
-    @lazy
-    def statistics(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return self.estimates / self.std_errors
-
-    @lazy
-    def p_values(self) -> Floats:
-        return np.asarray(2 * stdtr(self.df, -np.abs(self.statistics)))
-
-    @lazy
-    def adjusted_p_values(self) -> Floats:
-        """Holm's, which bound the chance of any false finding among all that were tested."""
-        flat = self.p_values.ravel()
-        order = np.argsort(flat)[: np.count_nonzero(~np.isnan(flat))]
-        adjusted = np.full(len(flat), np.nan)
-        adjusted[order] = np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)).clip(max=1)
-        return adjusted.reshape(self.p_values.shape)
-
-    def interval(self, level: float) -> tuple[Floats, Floats]:
-        margin = stdtrit(self.df, (1 + level) / 2) * self.std_errors
-        return self.estimates - margin, self.estimates + margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +56,31 @@ def infer(
     tolerance: float | None = None,
 ) -> Inference:
     """With no lambda, cross-validation chooses it."""
+    _require_coefficients(method)
+    sample = Sample.of(study)
+    problem = Problem.of(Sample.of(replace(study, bounds={}, penalty_factors={})), penalized=False)
+    tall = 2 * problem.p <= problem.n
+    technique = _technique(study, method, technique, tall or problem.n * problem.p**2 <= MOST_WORK)
+    if technique == "splitting":
+        return _split(sample, method, lambda_, tolerance)
+    selection = pilot_fit(sample, method, lambda_, "min", tolerance)
+    notices = list(selection.notices)
+    if technique == "classical" or tall:
+        table, kind = plain_table(problem, np.arange(problem.p)), "tall" if method.penalized else "classical"
+    else:
+        coded = Problem.of(sample, penalized=False) if study.penalty_factors else problem
+        point = method.path(coded, np.array([selection.lambda_]), tolerance or FIT_TOLERANCE)
+        estimates, errors, df, dispersion = debias(coded, point)
+        table, kind = Table(coded.names, estimates[None], errors[None], df, dispersion), "wide"
+        if len(lost := np.flatnonzero(np.isnan(estimates) & (coded.deviations > 0))):
+            names = quoted([coded.names[j] for j in lost])
+            notices.append(
+                Notice("collinear", f"Other columns reproduce {names}, which so have no interval.")
+            )
+    return Inference(technique, _ESTIMANDS[kind] + _ROWS, selection, table, None, sample, notices)
+
+
+def _require_coefficients(method: Method) -> None:
     if not method.linear:
         raise Refusal(f"The {method.name} method has no coefficients to infer. Use lasso or ols.", "method")
     if method.own_loss:
@@ -104,19 +95,17 @@ def infer(
             "Use lasso or ols here, or /v1/posterior for ridge's credible intervals.",
             "method",
         )
-    sample = Sample.of(study)
-    problem = Problem.of(Sample.of(replace(study, bounds={}, penalty_factors={})), penalized=False)
+
+
+def _technique(study: Study, method: Method, technique: Technique | None, affordable: bool) -> Technique:
+    """The one asked for if it serves, or else the best. Debiasing may not be `affordable`."""
     lasso = isinstance(method, Lasso) and study.family.is_least_squares and not study.bounds
-    tall = 2 * problem.p <= problem.n
-    affordable = tall or problem.n * problem.p**2 <= MOST_WORK
     if technique is None:
         technique = (
             "classical" if not method.penalized else "debiased" if lasso and affordable else "splitting"
         )
     if (technique == "classical") == method.penalized:
         raise Refusal("The classical technique goes with the ols method, and no other does.", "technique")
-    if technique == "splitting":
-        return _split(sample, method, lambda_, tolerance)
     if technique == "debiased" and not lasso:
         raise Refusal(
             "Debiasing needs the lasso on least squares with no bounds. Use splitting.", "technique"
@@ -124,22 +113,7 @@ def infer(
     if technique == "debiased" and not affordable:
         message = f"Debiasing takes up to {MOST_WORK:g} rows times columns squared. Use splitting."
         raise TooLarge(message, "technique")
-
-    selection = pilot_fit(sample, method, lambda_, "min", tolerance)
-    notices = list(selection.notices)
-    if technique == "classical" or tall:
-        table, kind = _plain_table(problem, np.arange(problem.p)), "tall" if method.penalized else "classical"
-    else:
-        coded = Problem.of(sample, penalized=False) if study.penalty_factors else problem
-        point = method.path(coded, np.array([selection.lambda_]), tolerance or FIT_TOLERANCE)
-        estimates, errors, df, dispersion = debias(coded, point)
-        table, kind = Table(coded.names, estimates[None], errors[None], df, dispersion), "wide"
-        if len(lost := np.flatnonzero(np.isnan(estimates) & (coded.deviations > 0))):
-            names = quoted([coded.names[j] for j in lost])
-            notices.append(
-                Notice("collinear", f"Other columns reproduce {names}, which so have no interval.")
-            )
-    return Inference(technique, _ESTIMANDS[kind] + _ROWS, selection, table, None, sample, notices)
+    return technique
 
 
 def _split(sample: Sample, method: Method, lambda_: float | None, tolerance: float | None) -> Inference:
@@ -162,7 +136,7 @@ def _split(sample: Sample, method: Method, lambda_: float | None, tolerance: flo
         raise type(refusal)(f"On the half that selects: {refusal.message}", *refusal.at) from None
     rest = replace(sample.take(second), study=replace(study, bounds={}, penalty_factors={}))
     try:
-        table = _plain_table(Problem.encoded(rest, selection.model.encoding), selection.selected)
+        table = plain_table(Problem.encoded(rest, selection.model.encoding), selection.selected)
     except Refusal as refusal:
         message = f"The selected features cannot be fitted on the other half. {refusal.message}"
         raise type(refusal)(f"{message} A larger lambda selects fewer.", "lambda") from None
@@ -171,21 +145,3 @@ def _split(sample: Sample, method: Method, lambda_: float | None, tolerance: flo
     return Inference(
         "splitting", _ESTIMANDS["splitting"] + _ROWS, selection, table, rows[second], sample, notices
     )
-
-
-def _plain_table(problem: Problem, columns: Ints) -> Table:
-    """The unpenalized fit's, with wider errors where counts vary more than their family allows."""
-    fit, sample = plain_fit(problem, columns, FIT_TOLERANCE), problem.sample
-    summary, family, skip = fit.summary, sample.family, int(sample.study.intercept)
-    assert summary is not None
-    if summary.df_residual < 1:
-        raise Refusal("No rows are left to measure the noise by. Use fewer features.", "features")
-    names, errors, dispersion = summary.names[skip:], summary.std_errors[:, skip:], summary.dispersion
-    if not family.estimates_dispersion and sample.classes is None:
-        mean = fit.model.predict(sample.table, sample.offset, allow_unseen=True).mean[0]
-        dispersion = max(pearson_dispersion(sample, mean, len(names)), 1.0)
-        errors = errors * np.sqrt(dispersion)
-    places = {name: j for j, name in enumerate(problem.names)}
-    estimates = fit.model.coefficients[:, [places[name] for name in names]]
-    df = summary.df_residual if family.estimates_dispersion else np.inf
-    return Table(names, estimates, errors, df, dispersion)

@@ -55,7 +55,7 @@ class Net(PenaltyMethod):
     def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
         if self.rho or not problem.ridge.decomposable:
             return super().degrees_of_freedom(problem, path)
-        return problem.ridge.degrees_of_freedom(path.lambdas)
+        return problem.ridge.shrinkage_factors(path.lambdas).sum(axis=1)
 
     def effort(self, problem: Problem, lambdas: int) -> int:
         """Ridge gets all its lambdas from one decomposition."""

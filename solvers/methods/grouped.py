@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from solvers.methods.structured import Structured, columns_of
-from solvers.path.method import PenaltyMethod
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.penalties.base import Penalty
@@ -117,10 +116,6 @@ class GroupLasso(Grouped):
         if len(groups.members) > len(groups.weights):
             return NormPenalty(problem.unit, *bounds, groups, 2.0, self.l1_ratio * lasso.l1)
         return replace(lasso, l1=self.l1_ratio * lasso.l1 + _spread(groups))
-
-    def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
-        """It ties no coefficients to each other."""
-        return PenaltyMethod.degrees_of_freedom(self, problem, path)
 
     def penalty_text(self, convention: Convention, least_squares: bool) -> str:
         norms = "sum_g v_g " + ("weight_g" if self.group_weights else "sqrt(size_g)") + " ||b_g||_2"

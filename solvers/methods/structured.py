@@ -6,7 +6,6 @@ import numpy as np
 
 from solvers.path.method import PenaltyMethod
 from solvers.path.problem import Problem
-from solvers.penalties.polyhedral import Polyhedral
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
 from solvers.types.path import Path
@@ -36,14 +35,7 @@ class Structured(PenaltyMethod):
         return problem.p > 250 if problem.by_moments else super().is_worth_threads(problem)
 
     def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
-        """Coefficients that the penalty ties to each other count once."""
-        penalty = self.penalty(problem)
-        if not isinstance(penalty, Polyhedral):
-            return super().degrees_of_freedom(problem, path)
-        penalty = penalty.select(path.support)
-        assert isinstance(penalty, Polyhedral)
-        faces = ((penalty.face(b, b, 0.0)[0].owners[: len(b)], b) for b in path.values)
-        return np.array([len(np.unique(owners[(owners >= 0) & (b != 0)])) for owners, b in faces], np.float64)
+        return self.penalty(problem).select(path.support).freedom(path.values)
 
 
 def columns_of(problem: Problem, name: str, *at: str | int) -> range:

@@ -101,7 +101,7 @@ class Tree(Method):
 
     def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
         splits = [_tree_of(path).splits(lambda_).sum() for lambda_ in path.lambdas]
-        return np.array(splits, np.float64) * max(problem.predictors - 1, 1)
+        return np.array(splits, np.float64) * problem.df_per_column
 
     def report(self, problem: Problem, point: Path) -> TreeReport:
         tree, lambda_ = _tree_of(point), point.lambdas[0]

@@ -85,7 +85,7 @@ def _without(
         problem = splits.problem(*pair)
         for curve in curves:
             path = curve.method.path(problem, curve.path.lambdas, tolerance)
-            converged &= bool((path.kkt[: path.reach] <= tolerance).all())
+            converged &= path.meets(tolerance)
             for rows, other in zip(scores, pair[::-1], strict=True):
                 rows.append(splits.score(other, problem, path, metric))
     except Refusal as refusal:

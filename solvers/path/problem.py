@@ -81,6 +81,16 @@ class Problem:
         return self.sample.predictors
 
     @property
+    def df_per_column(self) -> int:
+        """Adding one number in all of a multinomial's classes changes nothing, so one of them is not free."""
+        return max(self.predictors - 1, 1)
+
+    @property
+    def null_df_residual(self) -> int:
+        """The residual degrees of freedom of the model with no features."""
+        return (self.n - self.sample.study.intercept) * self.df_per_column
+
+    @property
     def by_moments(self) -> bool:
         return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
 

@@ -63,7 +63,7 @@ def solve_fold(
             method, lambdas = candidates[position]
             path = method.path(problem, lambdas, tolerance, start)
             end = float(path.lambdas[path.reach]) if path.reach < len(path) else None
-            converged = bool((path.kkt[: path.reach] <= tolerance).all())
+            converged = path.meets(tolerance)
             scores = None if fold == WHOLE else splits.score(fold, problem, path, metric)
             found.legs.append(Leg(path if fold == WHOLE else path[[-1]].trimmed(), scores, end, converged))
     except Refusal as refusal:

@@ -100,6 +100,10 @@ class Penalty(ABC):
         None if that depends on other coefficients, or not on the multiple alone."""
         return None
 
+    def freedom(self, b: Floats) -> Floats:
+        """How many values each solution is free to move: its non-zero ones, unless it ties them together."""
+        return np.count_nonzero(b, axis=1).astype(np.float64)
+
     def closure(self, chosen: Mask) -> Mask:
         """The chosen coefficients, and those that must be solved for together with them."""
         return chosen

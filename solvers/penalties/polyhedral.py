@@ -66,6 +66,10 @@ class Polyhedral(Penalty):
             out[k] = self.strain(self.face(pull[k], b[k], lambda_)[0], lambda_)[1][: b.shape[1]]
         return out
 
+    def freedom(self, b: Floats) -> Floats:
+        clusters = (self.face(row, row, 0.0)[0].owners[: len(row)][row != 0] for row in b)
+        return np.array([len(np.unique(owners[owners >= 0])) for owners in clusters], np.float64)
+
     def threshold(self, pull: Floats, rest: Floats, floor: float = 0.0) -> float:
         """The least lambda that holds this pull at `rest`, where the penalty is zero. It is `floor` or more.
 

@@ -12,7 +12,8 @@ from solvers.path.splits import Splits
 from solvers.path.study import Study
 from solvers.path.validation import Curve, Rule, Validation, validate
 from solvers.selection.fit import Fit, fit_at
-from solvers.selection.quality import convergence_notices, count_selected, separation_at
+from solvers.selection.quality import count_selected
+from solvers.selection.shortfalls import convergence_notices, separation_at
 from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal
 

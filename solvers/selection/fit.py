@@ -16,7 +16,8 @@ from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
 from solvers.path.study import Study
 from solvers.selection.budget import spend
-from solvers.selection.quality import Quality, convergence_notices, existing
+from solvers.selection.quality import Quality
+from solvers.selection.shortfalls import convergence_notices, existing
 from solvers.selection.summary import Summary, summarize
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal
@@ -143,7 +144,7 @@ def plain_fit(problem: Problem, columns: Ints, tolerance: float) -> Fit:
     columns = estimable(problem, columns)
     # With no lambda to measure against, one huge row could make the tolerance loose for all the others.
     point, root = solve_plain(problem.loss, columns, *problem.bounds, 1e-5 * tolerance)
-    df = np.array([len(columns) * max(problem.predictors - 1, 1)], np.float64)
+    df = np.array([len(columns) * problem.df_per_column], np.float64)
     point = centred_over_classes(problem, point)
     result = _fit_of(problem, Ols(), point, df, tolerance)
     if any((point.values[0] == bound[point.support]).any() for bound in problem.bounds):

@@ -10,7 +10,7 @@ from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.restriction import Restriction
 from solvers.path.problem import Problem
-from solvers.selection.quality import Quality, intercept_count
+from solvers.selection.quality import Quality
 from solvers.types.arrays import Floats, Ints
 from solvers.types.path import Path
 
@@ -46,7 +46,7 @@ class Summary:
 def summarize(problem: Problem, point: Path, columns: Ints, root: Floats, quality: Quality) -> Summary:
     """`point` is the fit on `columns`, and `root` their triangle."""
     loss, weight, count = problem.loss, problem.total_weight, problem.predictors
-    df = problem.n * max(count - 1, 1) - int(quality.df[0]) - intercept_count(problem)
+    df = problem.null_df_residual - int(quality.df[0])
     deviance, null_deviance = float(point.deviance[0] * weight), float(loss.null.deviance[0] * weight)
     if isinstance(loss, LeastSquares):
         fitted = loss.design.select(columns).times(point.values)[0]

@@ -18,7 +18,8 @@ from solvers.path.problem import Problem
 from solvers.path.sample import RowCounts, Sample
 from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.selection.quality import Quality, convergence_notices, existing
+from solvers.selection.quality import Quality
+from solvers.selection.shortfalls import convergence_notices, existing
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path

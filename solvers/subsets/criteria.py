@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from solvers.selection.quality import information_criteria, intercept_count
+from solvers.selection.quality import information_criteria
 from solvers.subsets.fits import Fits, Subset, Terms
 from solvers.subsets.likelihood import LikelihoodFits
 from solvers.types.arrays import Floats, Ints
@@ -22,11 +22,9 @@ class Judge:
     fits: Fits
     criterion: Criterion
 
-    @lazy
+    @property
     def room(self) -> int:
-        """The residual degrees of freedom of the model with no terms."""
-        problem = self.fits.problem
-        return problem.n * max(problem.predictors - 1, 1) - intercept_count(problem)
+        return self.fits.problem.null_df_residual
 
     @lazy
     def saturated(self) -> bool:
@@ -51,14 +49,14 @@ class Judge:
         """The criterion's own values; NaN for a test or for cross-validation."""
         problem = self.fits.problem
         if self.criterion == "cp":
-            return np.asarray(deviances / self._dispersion - self.room + intercept_count(problem) + 2 * dfs)
+            intercepts = problem.sample.study.intercept * problem.df_per_column
+            return np.asarray(deviances / self._dispersion - self.room + intercepts + 2 * dfs)
         if self.criterion == "adj_r_squared":
             total = max(self.fits.null_deviance, self.fits.floor)
             return np.asarray(1 - deviances / np.maximum(self.room - dfs, 1) / (total / max(self.room, 1)))
         if self.criterion in ("aic", "bic"):
-            return information_criteria(problem, deviances / problem.total_weight, dfs)[
-                self.criterion == "bic"
-            ]
+            aic, bic = information_criteria(problem, deviances / problem.total_weight, dfs)
+            return aic if self.criterion == "aic" else bic
         return np.full(len(dfs), np.nan)
 
     def badness(self, deviances: Floats, dfs: Ints) -> Floats:
@@ -116,6 +114,12 @@ class Judge:
         full = fits.subset(fits.usable)
         pearson = fits.walds(full.terms, [])[1] if isinstance(fits, LikelihoodFits) else full.deviance
         return max(pearson, fits.floor) / (self.room - full.df)
+
+
+def first_least(badness: Floats, rounding: float) -> int:
+    """Of the models within this share of the best, the first."""
+    least = badness.min()
+    return int((badness <= least + rounding * abs(least)).argmax())
 
 
 def _wald_tests(fits: LikelihoodFits, terms: Terms, tested: list[int]) -> tuple[Floats, float]:

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -32,6 +33,11 @@ class Subset:
     terms: Terms
     deviance: float
     df: int
+
+
+def tabulated(models: Sequence[Subset]) -> tuple[Floats, Ints]:
+    """Their deviances and dfs."""
+    return np.array([model.deviance for model in models]), np.array([model.df for model in models], np.int64)
 
 
 class Fits(ABC):
@@ -82,6 +88,11 @@ class Fits(ABC):
         afresh = Factorization(self.table)
         afresh.add(self.columns(terms))
         return np.array(afresh.basis, np.int64)
+
+    def aliased(self, terms: Terms) -> list[str]:
+        """The names of the columns that `independent` leaves out."""
+        columns = np.setdiff1d(self.columns(terms), self.independent(terms))
+        return [self.problem.names[j] for j in columns.astype(int)]
 
     @lazy
     def full_rank(self) -> bool:

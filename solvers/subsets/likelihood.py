@@ -12,7 +12,7 @@ from solvers.kernels.parallel import parallel_map
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.summary import covariance_of
-from solvers.subsets.fits import Fits, Subset, Terms
+from solvers.subsets.fits import Fits, Subset, Terms, tabulated
 from solvers.types.arrays import Floats, Ints
 from solvers.types.path import Path
 
@@ -38,15 +38,11 @@ class LikelihoodFits(Fits):
         others = {term: terms ^ {term} for term in changes.tolist()}
         if new := [term for term, other in others.items() if other not in self._subsets]:
             self._fit_together(terms, new)
-            start, alone = (
-                self.point(terms),
-                [other for other in others.values() if other not in self._subsets],
-            )
+            start, alone = self.point(terms), [each for each in others.values() if each not in self._subsets]
             work = 10.0 * self.problem.n * len(start.support)
             points = parallel_map(partial(self._solve, near=start), list(map(self.independent, alone)), work)
             self._points.update(zip(alone, points, strict=True))
-        subsets = [self.subset(other) for other in others.values()]
-        return np.array([s.deviance for s in subsets]), np.array([s.df for s in subsets], np.int64)
+        return tabulated([self.subset(other) for other in others.values()])
 
     def point(self, terms: Terms) -> Path:
         if terms not in self._points:
@@ -78,7 +74,7 @@ class LikelihoodFits(Fits):
 
     def _keep(self, terms: Terms, deviance: float, rank: int) -> None:
         total = max(float(deviance * self.problem.total_weight), self.floor)
-        self._subsets[terms] = Subset(terms, total, rank * max(self.problem.predictors - 1, 1))
+        self._subsets[terms] = Subset(terms, total, rank * self.problem.df_per_column)
 
     def _fit_together(self, terms: Terms, changes: list[int]) -> None:
         """Find the deviances of those neighbours whose rank is plain to see, and that settle quickly."""

@@ -1,7 +1,6 @@
-"""A search's options, and running it on one problem."""
+"""A search on one problem, and as cross-validation sees it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -9,27 +8,13 @@ from solvers.path.method import Method
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.subsets.best import best_of_each_size
-from solvers.subsets.criteria import Criterion, Judge
+from solvers.subsets.criteria import Judge
 from solvers.subsets.fits import Fits, LeastSquaresFits, Subset
 from solvers.subsets.likelihood import LikelihoodFits
-from solvers.subsets.stepwise import Rules, Step, Walk, greedy, purposeful, through_sizes
+from solvers.subsets.rules import Kind, Rules
+from solvers.subsets.stepwise import Step, Walk, greedy, purposeful, through_sizes
 from solvers.types.arrays import Floats
 from solvers.types.path import Path, join
-
-Kind = Literal["best_subset", "forward", "backward", "stepwise", "purposeful"]
-
-
-@dataclass(frozen=True)
-class Search:
-    """`force` names terms that every model has. With no criterion, one is chosen to suit the problem."""
-
-    kind: Kind = "best_subset"
-    criterion: Criterion | None = None
-    force: tuple[str, ...] = ()
-    max_terms: int | None = None
-    p_enter: float = 0.05
-    p_remove: float = 0.1
-    time_limit: float = 30.0  # seconds
 
 
 def fits_of(problem: Problem, deadline: float) -> Fits:

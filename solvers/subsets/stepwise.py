@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from solvers.subsets.criteria import TESTS, Judge
-from solvers.subsets.fits import Subset, Terms
+from solvers.subsets.criteria import TESTS, Judge, first_least
+from solvers.subsets.fits import Subset, Terms, tabulated
+from solvers.subsets.rules import Rules
 from solvers.types.arrays import Ints
 
 Action = Literal["start", "add", "drop", "keep", "best"]
@@ -24,20 +25,6 @@ class Step:
     model: Subset
     term: int | None = None
     p_value: float = np.nan
-
-
-@dataclass(frozen=True)
-class Rules:
-    """`margins` pairs each interaction with the terms that must be in a model that has it."""
-
-    forced: Terms
-    most: int
-    p_enter: float
-    p_remove: float
-    margins: tuple[tuple[int, Terms], ...]
-
-    def closed(self, terms: Terms) -> Terms:
-        return terms.union(*(parents for term, parents in self.margins if term in terms))
 
 
 class Walk:
@@ -59,8 +46,7 @@ class Walk:
 
     def droppable(self) -> Ints:
         terms = self.model.terms
-        held = self.rules.forced.union(*(parents for term, parents in self.rules.margins if term in terms))
-        return np.array(sorted(terms - held), np.int64)
+        return np.array(sorted(terms - self.rules.forced - self.rules.margins_of(terms)), np.int64)
 
     def addable(self) -> Ints:
         """Terms that bring something new, have their margins in, and leave enough residuals."""
@@ -85,8 +71,7 @@ class Walk:
         """The change that leaves the best model, and that model's badness."""
         deviances, dfs = self.fits.neighbours(self.model.terms, changes)
         badness = deviances if self.judge.criterion == "cv" else self.judge.badness(deviances, dfs)
-        least = badness.min()
-        at = int((badness <= least + GAIN * abs(least)).argmax())  # Of equal terms, take the first.
+        at = first_least(badness, GAIN)
         return int(changes[at]), float(badness[at])
 
     def by_significance(self, changes: Ints) -> list[tuple[int, float]]:
@@ -107,7 +92,7 @@ def greedy(walk: Walk, adds: bool, drops: bool) -> list[Step]:
 
 def _step_by_score(walk: Walk, adds: Ints, drops: Ints) -> bool:
     model, changes = walk.model, np.concatenate([drops, adds])
-    now = walk.judge.badness(np.array([model.deviance]), np.array([model.df]))[0]
+    now = walk.judge.badness(*tabulated([model]))[0]
     if not len(changes):
         return False
     term, badness = walk.best_of(changes)

@@ -51,6 +51,10 @@ class Path:
         """How many lambdas come before separation ends the path: see `ended`."""
         return len(self) - int(np.count_nonzero(np.isnan(self.deviance) & np.isinf(self.kkt)))
 
+    def meets(self, tolerance: float) -> bool:
+        """Whether every solution that exists is within the tolerance."""
+        return bool((self.kkt[: self.reach] <= tolerance).all())
+
     def ended(self, lambdas: Floats) -> "Path":
         """Stand-ins for these lambdas, where separation leaves no solution: the last one, uncertified."""
         held, count = self[[-1] * len(lambdas)], len(lambdas)

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import fdtrc, xlogy
 
 from solvers.subsets.criteria import Criterion
-from solvers.subsets.search import Kind
+from solvers.subsets.rules import Kind
 
 N = 70
 

@@ -68,6 +68,14 @@ def test_the_plain_table_is_rs(post, line):
     assert found == pytest.approx(list(map(float, expected)), rel=1e-5)
 
 
+def test_a_binomial_aic_does_not_round_its_weights(post):
+    weights, cars = np.resize([0.3, 1.4, 2.5], 32), frame("mtcars")
+    body = {"data": columns("mtcars"), "target": "am", "features": ["wt"], "weights": weights.tolist()}
+    fit = post("/v1/fit", {**body, "method": "ols", "family": "binomial"})
+    eta = fit["intercept"] + fit["coefficients"]["wt"] * cars.wt
+    assert fit["summary"]["aic"] == pytest.approx(2 * weights @ (np.logaddexp(0, eta) - cars.am * eta) + 4)
+
+
 def test_two_class_multinomial_is_the_logistic_model_halved(post):
     body = request(*draw(0, 200, 3, "logit"), "logit", method="ols")
     logistic, multinomial = post("/v1/fit", body), post("/v1/fit", {**body, "family": "multinomial"})

@@ -34,14 +34,14 @@ def test_on_noise_false_selections_stay_within_the_bound(post):
 def test_shared_sums_give_what_each_half_s_own_rows_give(post, monkeypatch, n):
     X, y = draw(2, n, 12)
     body = request(X, y, weights=np.random.default_rng(2).gamma(2, size=n), max_selected=6, subsamples=20)
-    shared, halves = post(ROUTE, body), stability._halves
+    shared, halves = post(ROUTE, body), stability.halved
 
     def from_rows(splits, random):
         found = halves(splits, random)
         assert found.fold_rows == np.bincount(found.partition.ids).tolist() == [n // 2] * 2
         return replace(found, whole=Problem.of(splits.whole.sample))
 
-    monkeypatch.setattr(stability, "_halves", from_rows)
+    monkeypatch.setattr(stability, "halved", from_rows)
     assert post(ROUTE, body)["paths"] == shared["paths"]
 
 

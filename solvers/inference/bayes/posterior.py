@@ -1,11 +1,11 @@
 """The posterior whose mode is a ridge or lasso fit, in the caller's terms."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from solvers.inference.bayes.densities import Density, densities, double_exponential, normal
 from solvers.inference.bayes.gaussian import gaussian_marginals, likeliest_precision
 from solvers.inference.bayes.laplace import CHAINS, Sampler
 from solvers.inference.bayes.marginals import Marginals
@@ -16,22 +16,12 @@ from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.path.study import Study
 from solvers.selection.fit import Fit, describe
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Ints
 from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.path import Path
 
-MOST_DENSITIES, DENSITY_POINTS = 12, 81
 MOST_R_HAT, LEAST_ESS = 1.01, 400  # the usual advice for four chains
 PRIOR_RANGE = 1e30  # a prior this much weaker or stronger than the data cannot be told from its limit
-
-
-@dataclass(frozen=True, eq=False)
-class Density:
-    """One coefficient's prior, at the sigma of the mode, and its posterior."""
-
-    x: Floats
-    prior: Floats
-    posterior: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +65,13 @@ def posterior(
     problem = Problem.of(Sample.of(study))
     notices = problem.notices()
     regression = Regression.of(problem, problem.factors if method.rho else np.sqrt(problem.factors))
-    read = _laplace if method.rho else _gaussian
-    found = read(problem, regression, method, lambda_, level, draws, tolerance or FIT_TOLERANCE)
+    tolerance = tolerance or FIT_TOLERANCE
+    if method.rho:
+        found = _laplace(
+            problem, Sampler.of(regression, draws, study.seed), method, lambda_, level, tolerance
+        )
+    else:
+        found = _gaussian(problem, regression, method, lambda_, level, tolerance)
     if lambda_ is None:
         notices += _on_estimate(regression)
     return replace(found, notices=notices + found.mode.notices + found.notices)
@@ -88,7 +83,6 @@ def _gaussian(
     method: Method,
     lambda_: float | None,
     level: float,
-    draws: int | None,
     tolerance: float,
 ) -> Posterior:
     unit = problem.total_weight * problem.ridge_unit
@@ -97,29 +91,16 @@ def _gaussian(
     marginals = gaussian_marginals(regression, precision, level)
     mode = describe(problem, method, method.path(problem, np.array([lambda_]), tolerance), tolerance)
     sigma = float(np.sqrt(regression.sum_of_squares(np.array([precision]))[0] / regression.df))
-    densities = _densities(
-        problem,
-        regression,
-        marginals,
-        sigma / precision**0.5,
-        lambda z: np.exp(-z * z / 2) / (2 * np.pi) ** 0.5,
-    )
-    columns = np.append(regression.shrunk, regression.flat)
-    return Posterior(mode, "gaussian", sigma, None, columns, marginals, None, densities, [])
+    curves = densities(problem, regression, marginals, sigma / precision**0.5, normal)
+    return Posterior(mode, "gaussian", sigma, None, regression.columns, marginals, None, curves, [])
 
 
 def _laplace(
-    problem: Problem,
-    regression: Regression,
-    method: Method,
-    lambda_: float | None,
-    level: float,
-    draws: int | None,
-    tolerance: float,
+    problem: Problem, sampler: Sampler, method: Method, lambda_: float | None, level: float, tolerance: float
 ) -> Posterior:
     """Given sigma, the mode is the lasso at `rate * sigma`. The joint mode of `b / sigma` and `log sigma`
     says which sigma that is, and so ties the rate to a lambda."""
-    sampler, df = Sampler.of(regression, draws, problem.sample.study.seed), regression.df
+    regression, df = sampler.regression, sampler.regression.df
     unit = problem.total_weight * problem.unit
 
     def solve(at: float, start: Path | None) -> tuple[Path, float, float]:
@@ -141,9 +122,9 @@ def _laplace(
         sigma = float(np.sqrt((squares + lambda_ * unit * size) / df))
         rate = _within_range((lambda_ * unit / sigma) * (lambda_ * unit / sigma), regression) ** 0.5
     marginals = sampler.marginals(rate, level)
-    columns = np.append(regression.shrunk, regression.flat)
+    columns = regression.columns
     length = np.sqrt(problem.total_weight * np.mean(problem.loss.spread[regression.shrunk] ** 2))
-    densities = _densities(problem, regression, marginals, sigma / rate, lambda z: np.exp(-np.abs(z)) / 2)
+    curves = densities(problem, regression, marginals, sigma / rate, double_exponential)
     notices = _on_mixing([*(problem.names[j] for j in columns), "(Intercept)"], marginals)
     if len(regression.shrunk) > df:
         caveat = (
@@ -153,7 +134,7 @@ def _laplace(
         notices.append(Notice("prior_dominates", caveat))
     mode, count = describe(problem, method, point, tolerance), sampler.length * CHAINS
     return Posterior(
-        mode, "laplace", float(sigma), float(rate / length), columns, marginals, count, densities, notices
+        mode, "laplace", float(sigma), float(rate / length), columns, marginals, count, curves, notices
     )
 
 
@@ -162,28 +143,6 @@ def _within_range(precision: float, regression: Regression) -> float:
     if not typical / PRIOR_RANGE < precision < typical * PRIOR_RANGE:
         raise Refusal("This lambda is too extreme to define a prior. Leave it out to estimate it.", "lambda")
     return precision
-
-
-def _densities(
-    problem: Problem,
-    regression: Regression,
-    found: Marginals,
-    scale: float,
-    shape: Callable[[Floats], Floats],
-) -> dict[str, Density]:
-    """For the largest standardized effects, on a range that holds zero and nearly all of the posterior."""
-    shrunk, densities = regression.shrunk, {}
-    sizes = np.abs(found.mean[: len(shrunk)]) * problem.deviations[shrunk]
-    for at in np.argsort(-sizes, kind="stable")[:MOST_DENSITIES].tolist():
-        mean, sd, width = found.mean[at], found.sd[at], scale * regression.units[at]
-        low, high = mean - 4.5 * sd, mean + 4.5 * sd
-        if abs(mean) < 15 * sd:  # Further off, zero would leave the posterior too few points.
-            low, high = min(low, -sd), max(high, sd)
-        points = np.linspace(low, high, DENSITY_POINTS)
-        densities[problem.names[shrunk[at]]] = Density(
-            points, shape(points / width) / width, found.density(at, points)
-        )
-    return densities
 
 
 def _on_mixing(names: list[str], found: Marginals) -> list[Notice]:

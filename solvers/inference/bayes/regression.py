@@ -72,6 +72,10 @@ class Regression:
         x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
         return cls(x, y, float(floor), df, shrunk, units, flat, base, coupling, spread)
 
+    @property
+    def columns(self) -> Ints:
+        return np.append(self.shrunk, self.flat)
+
     @lazy
     def svd(self) -> tuple[Floats, Floats, Floats]:
         """`y` along the left vectors of `x`, the singular values, and the right vectors as rows."""
