@@ -62,7 +62,7 @@ def fit_answer(fit: Fit, inputs: Inputs) -> Json:
 def path_answer(trace: Trace, inputs: Inputs) -> Json:
     keys, quality = keys_of(write_classes(trace.classes, inputs)), trace.quality
     need_memory(trace.coefficients.size * 50, "the answer")
-    series = (by_label(each, keys) for each in trace.coefficients)
+    series = trace.coefficients.swapaxes(0, 1)
     return {
         "warnings": trace.notices,
         "method": written(trace.method, "name"),
@@ -73,7 +73,7 @@ def path_answer(trace: Trace, inputs: Inputs) -> Json:
         "rows": rows_answer(trace.counts),
         "lambdas": trace.lambdas,
         "intercepts": by_label(trace.intercepts, keys),
-        "coefficients": dict(zip(trace.names, series, strict=True)),
+        "coefficients": dict(zip(trace.names, each_by_label(series, keys), strict=True)),
         "scales": dict(zip(trace.names, trace.scales.tolist(), strict=True)),
         "n_selected": quality.n_selected,
         "df": quality.df,

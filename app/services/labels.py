@@ -22,11 +22,12 @@ def keys_of(classes: Sequence[Label] | None) -> list[str]:
     return [str(label).lower() if isinstance(label, bool) else label_of(label) for label in classes or ()]
 
 
-def by_label(values: Floats | list[Any], keys: Sequence[str]) -> Any:
+def by_label(values: Floats | Sequence[Any], keys: Sequence[str]) -> Any:
     """One value for each linear predictor. Only multinomial has several."""
     return values[0] if len(values) == 1 else dict(zip(keys, values, strict=True))
 
 
 def each_by_label(values: Floats, keys: Sequence[str]) -> list[Any]:
-    """`by_label` of each column of a `(K, n)` array."""
-    return values[0].tolist() if len(values) == 1 else [by_label(each, keys) for each in values.T.tolist()]
+    """`by_label` for each of `n` numbers or arrays, from a `(K, n)` or `(K, n, L)` array."""
+    classes = values.tolist() if values.ndim == 2 else list(map(list, values))
+    return classes[0] if len(classes) == 1 else [by_label(each, keys) for each in zip(*classes, strict=True)]

@@ -165,7 +165,7 @@ class Sparse:
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, len(self.centre)))
-        sparse.moments(*_arrays(self.entries.by_rows), weights, means, variances)
+        sparse.moments(*_arrays(self.entries.matrix), not self.by_columns, weights, means, variances)
         return means, variances
 
     def add_times(self, b: Floats, rows: slice, out: Floats) -> None:

@@ -77,27 +77,28 @@ def add_pairs(
 
 @kernel
 def moments(
-    starts: Ints, columns: Ints, data: Floats, weights: Floats, means: Floats, variances: Floats
+    starts: Ints, indices: Ints, data: Floats, by_rows: bool, weights: Floats, means: Floats, variances: Floats
 ) -> None:
-    """Weighted means and variances. A constant column gets exactly its value, and zero."""
-    p = len(means)
+    """Weighted means and variances, from compressed rows or columns. A constant column gets exactly its
+    value, and zero."""
+    p, n = len(means), np.count_nonzero(weights)
     covered, low, high = np.zeros(p), np.full(p, np.inf), np.full(p, -np.inf)
-    counts, n = np.zeros(p, np.int64), 0
+    counts = np.zeros(p, np.int64)
     means[:] = 0
     variances[:] = 0
-    for i in range(len(weights)):
-        if weights[i] > 0:
-            n += 1
-            for entry in range(starts[i], starts[i + 1]):
-                j, x = np.uint64(columns[entry]), data[entry]
-                means[j] += weights[i] * x
-                covered[j] += weights[i]
-                counts[j] += 1
-                low[j], high[j] = min(low[j], x), max(high[j], x)
-    for i in range(len(weights)):
-        for entry in range(starts[i], starts[i + 1]):
-            j = np.uint64(columns[entry])
-            variances[j] += weights[i] * (data[entry] - means[j]) ** 2
+    for line in range(len(starts) - 1):
+        for entry in range(np.uint64(starts[line]), np.uint64(starts[line + 1])):
+            i, j = (line, np.int64(indices[entry])) if by_rows else (np.int64(indices[entry]), line)
+            x, weight, at = data[entry], weights[np.uint64(i)], np.uint64(j)
+            if weight > 0:
+                means[at] += weight * x
+                covered[at] += weight
+                counts[at] += 1
+                low[at], high[at] = min(low[at], x), max(high[at], x)
+    for line in range(len(starts) - 1):
+        for entry in range(np.uint64(starts[line]), np.uint64(starts[line + 1])):
+            i, j = (line, np.int64(indices[entry])) if by_rows else (np.int64(indices[entry]), line)
+            variances[np.uint64(j)] += weights[np.uint64(i)] * (data[entry] - means[np.uint64(j)]) ** 2
     for c in range(p):
         if counts[c] < n:
             variances[c] += max(1 - covered[c], 0.0) * means[c] ** 2

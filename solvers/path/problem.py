@@ -236,7 +236,8 @@ class Problem:
             for standardized, given in zip(self.bounds, self.layout.bounds, strict=True):
                 values = np.where(path.values == standardized[path.support], given[column], values)
         moved = values @ (self.centre[column, None] * (predictor[:, None] == np.arange(self.predictors)))
-        return path.intercepts - moved, values + 0.0
+        values += 0.0  # No zero keeps a sign.
+        return path.intercepts - moved, values
 
     def notices(self) -> list[Notice]:
         """What to tell the caller about the data. Refuses a constant that stands in for the intercept."""

@@ -68,7 +68,9 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         path = replace(path, support=path.support[:0], values=path.values[:, :0])
     columns = problem.columns_of(path)
     intercepts, values = problem.in_data_units(path)
-    by_column = replace(path, values=values).on(problem.loss.indices(columns))
+    predictor, column = np.divmod(path.support, max(problem.p, 1))
+    coefficients = np.zeros((len(columns), problem.predictors, len(path)))
+    coefficients[np.searchsorted(columns, column), predictor] = values.T
     missed = convergence_notices(path, tolerance)
     return Trace(
         method,
@@ -76,10 +78,10 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
         sample.family,
         sample.classes,
         path.lambdas,
-        [problem.names[j] for j in columns.tolist()],
+        list(map(problem.names.__getitem__, columns.tolist())),
         problem.scales[columns],
         np.ascontiguousarray(intercepts.T),
-        np.ascontiguousarray(by_column.reshape(len(path), problem.predictors, len(columns)).T),
+        coefficients,
         np.linalg.norm(path.values, method.ratio_norm, axis=1) / unshrunk,
         quality,
         sample.counts,
