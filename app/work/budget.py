@@ -15,6 +15,7 @@ from solvers.kernels.parallel import CORES
 NEGLIGIBLE = 1 << 22  # bytes
 
 _LOOK_SECONDS = 0.01
+_MOST_KEPT = 1 << 28  # bytes
 _SMALL_SHARE = 0.02  # Work that needs less than this share of the budget is not what crowds others out.
 
 
@@ -90,6 +91,11 @@ class Budget:
         if needs in self._holders:
             with self._lock:
                 self._holders.discard(needs)
+
+    def tidy(self) -> None:
+        """Some freed memory is kept for the next request, which would otherwise fault it in again."""
+        if resident() > self.idle + min(_MOST_KEPT, (self.limit - self.idle) / 8):
+            trim()
 
     def _too_large(self, amount: str) -> Halt:
         return Halt(

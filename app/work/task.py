@@ -6,7 +6,6 @@ from traceback import clear_frames
 from typing import TypeVar
 
 from app.errors import Halt
-from app.memory import trim
 from app.settings import Settings
 from app.work.budget import NEGLIGIBLE, Budget, Needs
 from solvers.types.watch import Watch, watched
@@ -34,8 +33,8 @@ class Task(Watch):
             raise
         finally:
             self.release()
-            if self._needs.total > 64 * NEGLIGIBLE or self._needs.growing:
-                trim()
+            if self._needs.total or self._needs.growing:
+                self._budget.tidy()
 
     def release(self) -> None:
         self._budget.release(self._needs)

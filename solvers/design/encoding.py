@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
@@ -33,7 +34,7 @@ class Encoding:
     @lazy
     def encoders(self) -> dict[int, Encoder]:
         """The features that are not bare columns, by their position."""
-        if set(map(type, self.features)) <= {str}:
+        if are_bare(self.features):
             return {}
         return {at: feature for at, feature in enumerate(self.features) if not isinstance(feature, str)}
 
@@ -147,9 +148,18 @@ def need_names(count: int) -> None:
     need_memory(300 * count, "the coefficients' names")
 
 
+def are_bare(features: Sequence[Any]) -> bool:
+    """Whether all are names. Joining them tells that three times as soon as asking for their types."""
+    try:
+        "".join(features)
+    except TypeError:
+        return False
+    return True
+
+
 def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
     """The table's columns that these features read."""
-    if set(map(type, features)) <= {str}:
+    if are_bare(features):
         return list(features)  # type: ignore[arg-type]
     return list(dict.fromkeys(name for f in features for name in ((f,) if isinstance(f, str) else f.sources)))
 

@@ -77,7 +77,13 @@ def add_pairs(
 
 @kernel
 def moments(
-    starts: Ints, indices: Ints, data: Floats, by_rows: bool, weights: Floats, means: Floats, variances: Floats
+    starts: Ints,
+    indices: Ints,
+    data: Floats,
+    by_rows: bool,
+    weights: Floats,
+    means: Floats,
+    variances: Floats,
 ) -> None:
     """Weighted means and variances, from compressed rows or columns. A constant column gets exactly its
     value, and zero."""

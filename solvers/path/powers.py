@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.linalg import lapack
 
+from solvers.design.encoding import are_bare
 from solvers.design.terms import Interaction, Term
 from solvers.design.terms.polynomials import POWERS, FractionalPolynomial
 from solvers.engines.loss import Loss
@@ -27,7 +28,7 @@ CLOSE = 1e-7  # of the null deviance
 def with_searched_powers(features: Features, loss_of: Callable[[Features], Loss]) -> Features:
     """Each term in turn gets the powers of least unpenalized deviance beside the other features, until none
     changes. `loss_of` gives the loss of some features on the training rows."""
-    if set(map(type, features)) <= {str}:
+    if are_bare(features):
         return features
     factors = (factor for f in features for factor in (f.interaction if isinstance(f, Interaction) else [f]))
     searched = [f for f in factors if isinstance(f, FractionalPolynomial) and f.powers is None]

@@ -10,6 +10,8 @@ from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.lazy import lazy
 from solvers.types.mapped import copy_rows, release
 
+_MOST_SEARCHES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -52,14 +54,25 @@ class Table:
         """Where each numeric column stands in `numbers`."""
         return dict(zip(self.numeric_names, range(len(self.numeric_names)), strict=True))
 
+    def position(self, name: str) -> int | None:
+        """Most requests name a few columns, and searching for those is far quicker than indexing all."""
+        if len(self._searched) >= _MOST_SEARCHES:
+            return self.positions.get(name)
+        if name not in self._searched:
+            try:
+                self._searched[name] = self.numeric_names.index(name)
+            except ValueError:
+                self._searched[name] = None
+        return self._searched[name]
+
     def run_of(self, names: Sequence[object]) -> range | None:
         """Their positions, if they name consecutive numeric columns, as default features mostly do.
 
         That is known some thirty times sooner than by looking each one up.
         """
-        if not names or not isinstance(names[0], str) or names[0] not in self.positions:
+        if not names or not isinstance(names[0], str) or (start := self.position(names[0])) is None:
             return None
-        run = range(start := self.positions[names[0]], start + len(names))
+        run = range(start, start + len(names))
         if names != self.numeric_names[run.start : run.stop]:
             return None
         return None if any(self.positions.get(name, -1) in run for name in self.labels) else run
@@ -71,14 +84,16 @@ class Table:
         return np.fromiter(map(self.positions.__getitem__, names), np.int64, len(names))
 
     def __contains__(self, name: str) -> bool:
-        return name in self.labels or name in self.positions
+        return name in self.labels or self.position(name) is not None
 
     def __getitem__(self, name: str) -> Column:
         if name in self.labels:
             return self.labels[name]
+        if (at := self.position(name)) is None:
+            raise KeyError(name)
         if isinstance(self.numbers, csr_array):
-            return np.asarray(self.numbers[[self.positions[name]]].toarray()[0])
-        return np.asarray(self.numbers[self.positions[name]])
+            return np.asarray(self.numbers[[at]].toarray()[0])
+        return np.asarray(self.numbers[at])
 
     def take(self, rows: Ints, names: Sequence[str]) -> "Table":
         """A copy that holds only these rows of these columns."""
@@ -92,6 +107,10 @@ class Table:
         taken = Table(names, numbers, numeric, labels)
         gappy = self.incomplete.intersection(names)
         return replace(taken, incomplete=frozenset(name for name in gappy if is_missing(taken[name]).any()))
+
+    @lazy
+    def _searched(self) -> dict[str, int | None]:
+        return {}
 
 
 def is_missing(column: Column) -> Mask:
