@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 
 from app.errors import Refusals
 from app.schemas.base import Schema
-from app.tables.values import ANYTHING, as_overflow
+from app.tables.outline import decoded, split
+from app.tables.values import ANYTHING
 from solvers.types.errors import Refusal
 from solvers.types.watch import need_memory
 
@@ -49,7 +50,7 @@ def parse(body: Body, schema: type[S]) -> S:
         body = body[len(BOM_UTF8) :]
     try:
         kept = _undecoded_fields(schema)
-        fields = {name: raw if name in kept else _option(raw) for name, raw in _split(body).items()}
+        fields = {name: raw if name in kept else _option(raw) for name, raw in split(_FIELDS, body).items()}
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refusal(f"The body must be one JSON object, in UTF-8. {error}.") from None
     except RecursionError:
@@ -69,7 +70,7 @@ def validate(fields: Any, schema: type[S], *at: str) -> S:
 
 def _option(raw: msgspec.Raw) -> Any:
     need_memory(24 * len(raw), "the options")
-    return ANYTHING.decode(raw)
+    return decoded(ANYTHING, raw)
 
 
 def _depth(value: Any) -> int:
@@ -79,16 +80,6 @@ def _depth(value: Any) -> int:
         level = [inner for each in level for inner in (each.values() if isinstance(each, dict) else each)]
         depth += 1
     return depth
-
-
-def _split(body: Body) -> dict[str, msgspec.Raw]:
-    try:
-        return _FIELDS.decode(body)
-    except msgspec.DecodeError:
-        if b"NaN" not in body and b"Infinity" not in body:
-            raise
-    # Python writes these, though they are not JSON. Respelled, each is refused with its place named.
-    return _FIELDS.decode(as_overflow(bytes(body)))
 
 
 @cache

@@ -1,8 +1,6 @@
 """A request's `data` field, in each of its forms."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
@@ -16,11 +14,11 @@ from app.tables.dates import AmbiguousDate, looks_like_date, read_dates
 from app.tables.kinds import kind_of
 from app.tables.matrix import batches, incomplete, read_matrix, split_rows
 from app.tables.names import check_names
+from app.tables.outline import Json
 from app.tables.source import Kind, Named, Source
 from app.tables.values import (
     NUMBER,
     ColumnReader,
-    Json,
     Members,
     about,
     check_keys,
@@ -38,8 +36,6 @@ from solvers.types.watch import checkpoint, need_memory
 _FORMS = ("columns", "records", "dataset", "X")
 _ONE_FORM = "an object with exactly one of `columns`, `records`, `dataset` and `X`"
 _ARRAYS = "an object with an array for each column"
-_COLUMNS_FIRST = re.compile(rb'\{\s*"columns"\s*:')
-_SPARSE_FIRST = re.compile(rb'\{\s*"X"\s*:\s*(\{[^}]*+\})')
 _TEXT = msgspec.json.Decoder(str)
 _TOTALS = msgspec.json.Decoder(Literal["error", "keep"] | None)
 
@@ -50,20 +46,18 @@ class Stored(Protocol):
 
 def read_data(raw: Json, datasets: Stored | None) -> Source:
     need_memory(10 * about(raw, b",") + 80 * (about(raw, b"[") + about(raw, b"{")), "the table")
-    if arrays := _only_columns(raw):
-        return _columns(arrays)
-    fields, sparse = _sparse_first(raw) or (members(raw, _ONE_FORM, "data"), None)
+    fields = members(raw, _ONE_FORM, "data")
     check_keys(fields, (*_FORMS, "y", "feature_names", "totals"), "data")
     totals = decode(_TOTALS, fields.pop("totals", b"null"), '"error" or "keep"', "data", "totals")
-    source = _in_its_form(fields, sparse, datasets)
+    source = _in_its_form(fields, datasets)
     return replace(source, may_hold_totals=False) if totals == "keep" else source
 
 
-def _in_its_form(fields: Members, sparse: Members | None, datasets: Stored | None) -> Source:
+def _in_its_form(fields: Members, datasets: Stored | None) -> Source:
     if sum(form in fields for form in _FORMS) != 1:
         raise Refusal(f"Expected {_ONE_FORM}.", "data")
     if "X" in fields:
-        return _matrix(fields, sparse)
+        return _matrix(fields)
     if len(fields) > 1:
         raise Refusal("`y` and `feature_names` go only with `X`. Name the response with `target`.", "data")
     if "columns" in fields:
@@ -80,9 +74,9 @@ def read_column(raw: Json, *at: str | int) -> Column:
     return read_array(raw, str(at[-1]) if at else "array", *at)[0]
 
 
-def _matrix(fields: Members, sparse: Members | None) -> Source:
+def _matrix(fields: Members) -> Source:
     names = fields.get("feature_names", b"null")
-    table = read_matrix(fields["X"] if sparse is None else sparse, names)
+    table = read_matrix(fields["X"], names)
     width = len(table.names) if memoryview(names) == b"null" else None
     if "y" not in fields or memoryview(fields["y"]) == b"null":
         return Source(table, unnamed_width=width)
@@ -91,25 +85,6 @@ def _matrix(fields: Members, sparse: Members | None) -> Source:
         message = f"`y` has {len(y)} values, but `X` has {table.n_rows} rows. Give one value a row."
         raise Refusal(message, "data", "y")
     return Source(table, y, y_is_boolean=is_boolean, unnamed_width=width)
-
-
-def _only_columns(raw: Json) -> Members | None:
-    """The arrays of a sound `{"columns": {...}}`, found in one pass over its bytes instead of two."""
-    text = memoryview(raw)
-    if head := _COLUMNS_FIRST.match(text):
-        with suppress(Refusal):
-            return members(text[head.end() : -1], _ARRAYS)
-    return None
-
-
-def _sparse_first(raw: Json) -> tuple[Members, Members] | None:
-    """Likewise the fields of a `data` that starts with a sparse `X`, and those of that `X`."""
-    text = memoryview(raw)
-    if head := _SPARSE_FIRST.match(text):
-        with suppress(Refusal):
-            sparse = members(text[head.start(1) : head.end()], "a sparse matrix")
-            return members(b'{"X":{}' + text[head.end() :], _ONE_FORM), sparse
-    return None
 
 
 def _columns(arrays: Members) -> Source:

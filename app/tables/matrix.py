@@ -10,8 +10,8 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from app.tables.names import check_names, check_width
+from app.tables.outline import Json
 from app.tables.values import (
-    Json,
     Members,
     about,
     check_keys,
@@ -40,10 +40,8 @@ _INTEGERS = msgspec.json.Decoder(list[int])
 _SPARSE_KEYS = ("shape", "rows", "cols", "values")
 
 
-def read_matrix(raw: msgspec.Raw | Members, raw_names: Json) -> Table:
+def read_matrix(raw: msgspec.Raw, raw_names: Json) -> Table:
     given = decode(_NAMES, raw_names, "an array of names", "data", "feature_names")
-    if isinstance(raw, dict):
-        return _sparse(raw, given)
     if memoryview(raw)[:1] == b"{":
         return _sparse(members(raw, "a sparse matrix", *_AT), given)
     rows = split_rows(raw, "an array of rows, or a sparse matrix", *_AT)

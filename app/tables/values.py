@@ -5,6 +5,8 @@ import struct
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from operator import call
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,13 +14,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from app.tables.outline import Json, decoded, split
 from solvers.design.checks import row_of
+from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, nearest, quoted
 from solvers.types.table import Column, Labels
 from solvers.types.watch import need_memory
 
-Json = msgspec.Raw | bytes | memoryview
 Members = dict[str, msgspec.Raw]
 T = TypeVar("T")
 
@@ -26,14 +29,17 @@ NUMBER = "a number"
 
 _LONG_BYTES = 1 << 20  # Below this, starting polars costs more than it saves.
 _OPENS_WITH_NUMBER = re.compile(rb"\[\s*[-\d]")
+_PIECE_BYTES = 1 << 18
+_COMMA = re.compile(b",")
 _STRIDE = 1009  # A prime, so that it keeps step with no pattern in the text.
+_SYNTAX = msgspec.json.Decoder(msgspec.Raw)
 _NUMBERS = msgspec.json.Decoder(list[float])
 _ARRAY = msgspec.json.Decoder(list[Any])
 # Slower, but reads a number past the range of floats as infinite, so that its cell can be named.
 ANYTHING = msgspec.json.Decoder(float_hook=float)
 _OVERFLOWING_ARRAY = msgspec.json.Decoder(list[Any], float_hook=float)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TYPES = {float: NUMBER, int: NUMBER, str: "text", bool: "true or false"}
-_NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)
 
 
 class _Key:
@@ -46,11 +52,6 @@ class _Key:
 _MEMBERS = msgspec.json.Decoder(dict[_Key, msgspec.Raw], dec_hook=lambda _, text: _Key(text))
 
 
-def as_overflow(body: bytes) -> bytes:
-    """Python's `NaN` and `Infinity` respelled as 1e999, which parses, and is then refused by its cell."""
-    return _NOT_JSON.sub(lambda found: found[1] or b"1e999", body)
-
-
 def about(raw: Json, byte: bytes) -> int:
     """About how often a byte occurs in a long text, from a sample of it. A short one counts as none."""
     return 0 if len(raw) < 1 << 18 else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
@@ -58,9 +59,14 @@ def about(raw: Json, byte: bytes) -> int:
 
 def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
     try:
-        return decoder.decode(raw)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Refusal(f"Expected {expected}.", *at) from None
+        return decoded(decoder, raw)
+    except _UNREADABLE as error:
+        raise _unexpected(error, expected, *at) from None
+
+
+def _unexpected(error: Exception, expected: str, *at: str | int) -> Refusal:
+    is_malformed = type(error) is msgspec.DecodeError
+    return Refusal(f"Expected {expected}." + f" In this field, {error}." * is_malformed, *at)
 
 
 def decode_array(raw: Json, expected: str, *at: str | int) -> list[Any]:
@@ -72,8 +78,12 @@ def decode_array(raw: Json, expected: str, *at: str | int) -> list[Any]:
 
 def members(raw: Json, expected: str, *at: str | int) -> Members:
     """An object's members, still undecoded."""
+    try:
+        pairs = split(_MEMBERS, raw)
+    except _UNREADABLE as error:
+        raise _unexpected(error, expected, *at) from None
     found: Members = {}
-    for key, value in decode(_MEMBERS, raw, expected, *at).items():
+    for key, value in pairs.items():
         if key.text in found:
             raise Refusal(f"Duplicate name {quoted([key.text])}. Give each name once.", *at, key.text)
         found[key.text] = value
@@ -93,26 +103,38 @@ def packed(values: Sequence[float]) -> Floats:
 
 
 def if_long_and_plain(raw: Json, dtype: type[pl.DataType]) -> NDArray[Any] | None:
-    """Well-formed JSON as an array, if it is a long one of finite numbers of this type, or nulls,
-    which become NaN.
+    """The array, if it is a long one of finite numbers of this type, or nulls, which become NaN.
 
     Between its brackets that is a CSV column with commas for line ends, which polars reads with no
     Python objects and without the interpreter's lock.
     """
-    if len(raw) >= _LONG_BYTES and _OPENS_WITH_NUMBER.match(text := memoryview(raw)):
-        with suppress(pl.exceptions.PolarsError):
-            cells = pl.read_csv(
-                bytes(text[1:-1]),
-                has_header=False,
-                separator="\0",
-                eol_char=",",
-                quote_char=None,
-                null_values=["null", " null"],
-                schema={"cells": dtype},
-            ).to_series()
-            if not np.isinf(numbers := cells.to_numpy()).any():
+    if len(raw) >= _LONG_BYTES and _OPENS_WITH_NUMBER.match(text := memoryview(raw)) and text[-1:] == b"]":
+        with suppress(pl.exceptions.PolarsError, *_UNREADABLE):
+            steps: list[Any] = [partial(_as_csv, text[1:-1], dtype), partial(_check_syntax, text[1:-1])]
+            if not np.isinf(numbers := parallel_map(call, steps)[0]).any():
                 return numbers
     return None
+
+
+def _as_csv(items: memoryview, dtype: type[pl.DataType]) -> NDArray[Any]:
+    cells = pl.read_csv(
+        lines := bytes(items),
+        has_header=False,
+        separator="\0",
+        eol_char=",",
+        quote_char=None,
+        null_values=["null", " null"] if b"n" in lines else None,
+        schema={"cells": dtype},
+    )
+    return cells.to_series().to_numpy()
+
+
+def _check_syntax(items: memoryview) -> None:
+    """CSV has spellings that JSON has not. A piece at a time, so that other threads get their turns."""
+    while comma := _COMMA.search(items, _PIECE_BYTES):
+        _SYNTAX.decode(b"".join([b"[", items[: comma.end()], b"0]"]))
+        items = items[comma.end() :]
+    _SYNTAX.decode(b"".join([b"[0,", items, b"]"]))
 
 
 def if_numbers(values: Sequence[Any]) -> Floats | None:

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from app.tables.inline import read_column, read_data
-from app.tables.values import as_overflow
+from app.tables.outline import decoded
+from app.tables.values import ANYTHING
 from solvers.types.errors import Refusal, TooLarge
 
 
@@ -175,8 +176,8 @@ def test_a_sparse_matrix_may_stand_anywhere_but_only_once():
 
 def test_nan_is_refused_by_its_cell_but_stays_a_text():
     with pytest.raises(Refusal, match="'b', row 1"):
-        read(as_overflow(b'{"columns": {"a": ["NaN", "x"], "b": [1, NaN]}}'))
-    assert read(as_overflow(b'{"columns": {"a": ["\\" NaN"]}}')).table["a"].levels == ['" NaN']
+        read(b'{"columns": {"a": ["NaN", "x"], "b": [1, NaN]}}')
+    assert decoded(ANYTHING, b'["\\" NaN", -Infinity]') == ['" NaN', -np.inf]
 
 
 @pytest.mark.parametrize("shape", [[10**12, 2], [2, 10**12]])

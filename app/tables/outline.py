@@ -1,0 +1,73 @@
+"""An object's members, found from its brackets and quotes alone.
+
+msgspec checks every byte that it passes over, again at each level of nesting, and holds the interpreter's
+lock throughout. In a long text, an array or object is therefore only checked by whatever goes on to read it.
+"""
+
+import re
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+Json = msgspec.Raw | bytes | bytearray | memoryview
+K = TypeVar("K")
+T = TypeVar("T")
+
+_CHUNK_BYTES = 1 << 18
+_MOST_SPANS = 10_000  # Each takes as long as msgspec does over a few thousand bytes.
+_NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)
+
+
+def split(decoder: "msgspec.json.Decoder[dict[K, msgspec.Raw]]", raw: Json) -> dict[K, msgspec.Raw]:
+    """What the decoder makes of an object. Of a long one it sees `[0]`, `[1]`, … for what is nested."""
+    if len(raw) > _CHUNK_BYTES and (spans := _nested(text := memoryview(raw))):
+        outline, done = bytearray(), 0
+        for number, span in enumerate(spans):
+            outline += bytes(text[done : span.start]) + b"[%d]" % number
+            done = span.stop
+        with suppress(msgspec.DecodeError):  # The whole text tells where.
+            return {
+                key: msgspec.Raw(text[spans[int(own[1:-1])]]) if (own := bytes(value))[:1] == b"[" else value
+                for key, value in decoder.decode(outline + text[done:]).items()
+            }
+    return decoded(decoder, raw)
+
+
+def decoded(decoder: "msgspec.json.Decoder[T]", raw: Json) -> T:
+    """Python writes `NaN` and `Infinity`, which are not JSON. As 1e999 they parse, and are then refused with
+    their place named."""
+    try:
+        return decoder.decode(raw)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        if b"NaN" not in (text := bytes(raw)) and b"Infinity" not in text:
+            raise
+    return decoder.decode(_NOT_JSON.sub(lambda found: found[1] or b"1e999", text))
+
+
+def _nested(text: memoryview) -> list[slice]:
+    """The arrays and objects one level down; none if they are many or unclosed, or a quote may be escaped."""
+    codes, depth, in_string = np.frombuffer(text, np.uint8), 0, 0
+    ends: list[int] = []
+    for start in range(0, len(codes), _CHUNK_BYTES):
+        chunk = codes[start : start + _CHUNK_BYTES]
+        if not any(map(chunk.tobytes().__contains__, b'"[]{}')):
+            continue
+        quotes = start + np.flatnonzero(chunk == ord('"'))
+        if (codes[quotes - 1] == ord("\\")).any():
+            return []
+        curled = chunk | (ord("{") - ord("["))
+        brackets = start + np.flatnonzero((curled == ord("{")) | (curled == ord("}")))
+        brackets = brackets[np.searchsorted(quotes, brackets) % 2 == in_string]
+        opens = curled[brackets - start] == ord("{")
+        depths = depth + np.cumsum(2 * opens - 1)
+        ends += brackets[depths == 1 + opens].tolist()
+        depth, in_string = depths[-1] if len(depths) else depth, (in_string + len(quotes)) % 2
+        if len(ends) > 2 * _MOST_SPANS:
+            return []
+    return (
+        [] if depth else [slice(first, last + 1) for first, last in zip(ends[::2], ends[1::2], strict=True)]
+    )
