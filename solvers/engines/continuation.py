@@ -43,7 +43,7 @@ def solve_path(
 ) -> Path:
     """Solve at each of the decreasing `lambdas`. `start` is a solution at a lambda near the first."""
     checkpoint()
-    stretches, screened = [], penalty.screens and needs_screening(loss.size, loss.n)
+    stretches, screened = [], not penalty.matrix_free and needs_screening(loss.size, loss.n)
     if start is None:
         start, there = resting_point(loss, penalty)
         pull, intercept_pull = there.pull[0], there.intercept_pull[0]

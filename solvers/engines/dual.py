@@ -7,7 +7,8 @@ import numpy as np
 
 from solvers.engines.continuation import solve_path
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
-from solvers.penalties.dual import DualPenalty, Stalled
+from solvers.penalties.curved import CurvedPenalty
+from solvers.penalties.dual import Stalled
 from solvers.types.arrays import Floats
 from solvers.types.path import Path, join
 
@@ -16,13 +17,13 @@ POWERS = 1.2, 2.5  # Past these, a coefficient jumps with its pull.
 
 def solve_by_dual(
     loss: Loss,
-    penalty: DualPenalty,
+    penalty: CurvedPenalty,
     lambdas: Floats,
     tolerance: float,
     start: Path | None,
     otherwise: Callable[[Floats, Path | None], Path],
 ) -> Path:
-    """`otherwise` solves, from a start, the lambdas that the dual does not. It is slower but surer."""
+    """For a `DualPenalty`. `otherwise` solves, from a start, the lambdas that the dual does not."""
     stretches = []
     if _suits(loss, penalty) and lambdas[-1] > 0:
         with suppress(Stalled):
@@ -32,9 +33,10 @@ def solve_by_dual(
     return join([*stretches, otherwise(lambdas, start)] if len(lambdas) else stretches)
 
 
-def _suits(loss: Loss, penalty: DualPenalty) -> bool:
-    wide = needs_screening(loss.size, loss.n) and loss.n <= min(loss.size / 2, MOST_UNSCREENED)
+def _suits(loss: Loss, penalty: CurvedPenalty) -> bool:
+    rank = loss.n * max(loss.predictors - 1, 1)
+    wide = needs_screening(loss.size, loss.n) and rank <= min(loss.size / 2, MOST_UNSCREENED)
     free = np.flatnonzero(penalty.free)
-    simple = len(free) < loss.n / 2 and np.isinf([penalty.lower[free], penalty.upper[free]]).all()
-    shaped = loss.predictors == 1 and loss.design.is_dense and POWERS[0] <= penalty.bend <= POWERS[1]
+    simple = len(free) < rank / 2 and np.isinf([penalty.lower[free], penalty.upper[free]]).all()
+    shaped = loss.design.is_dense and POWERS[0] <= penalty.bend <= POWERS[1]
     return bool(wide and simple and shaped)

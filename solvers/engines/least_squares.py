@@ -7,6 +7,7 @@ import numpy as np
 
 from solvers.design.factored import FactoredGram, has_sparse_gram
 from solvers.design.matrix import Design
+from solvers.design.root import Root
 from solvers.engines.loss import MOST_UNSCREENED, Evaluation, Loss, Solutions
 from solvers.engines.quadratic import FEWEST_SWEPT, factored, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
@@ -99,7 +100,11 @@ class LeastSquares(Loss):
         known, linear, gram = start.on(working), self.null_pull[None, working], None
         from_rows = self.gram is None and not self.sparse_gram
         sweeper: IterativeSolver | None
-        if self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
+        if penalty.matrix_free:
+            sweeper = penalty.product_solver(
+                Root.of(self.design, np.sqrt(self.weights)[None, None], self.intercept)
+            )
+        elif self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
             sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
         elif penalty.sweeps and len(working) > FEWEST_SWEPT and self.sparse_gram:
             sweeper = penalty.sweeper(self.sparse_gram.select(working))

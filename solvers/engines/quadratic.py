@@ -9,6 +9,7 @@ from scipy.sparse import csc_array, hstack, vstack
 
 from solvers.design.factored import FactoredGram, has_sparse_gram, sparse_gram
 from solvers.design.matrix import Design
+from solvers.design.root import Root
 from solvers.kernels import intercepts
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
@@ -52,6 +53,16 @@ class Quadratic:
             design = design.less(means[0])
         solver = penalty.root_solver(design.root(weights))
         return cls(solver.times, solver, corner, means, True)
+
+    @classmethod
+    def matrix_free(cls, design: Design, roots: Floats, intercept: bool, penalty: Penalty) -> "Quadratic":
+        """For all coefficients, where the rows' curvatures have these `roots`, as in `factored`."""
+        root = Root.of(design, roots, intercept)
+        ones = root.roots.reshape(len(roots), -1)[: len(roots) * intercept]
+        solver, corner = penalty.product_solver(root), _corner(ones)
+        return cls(
+            solver.times, solver, corner, np.ascontiguousarray(_divide(corner, root.plain_dots(ones))), True
+        )
 
     def goals(self, points: Floats, pulls: Floats) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
@@ -125,11 +136,16 @@ def factored(
                 [vstack([_scale_rows(own[k], root) for root in roots[k]], format="csc") for k in range(count)]
             )
         cross = (a.T @ ones.T).T
-    corner = ones @ ones.T
-    corner += (count > 1) * corner.trace() / count  # The intercepts' sum is held where it is.
+    corner = _corner(ones)
     q = np.linalg.inv(np.linalg.cholesky(corner)) @ cross
     coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
     return FactoredGram.of(a, q.T, bool(square)), corner, np.ascontiguousarray(coupling)
+
+
+def _corner(ones: Floats) -> Floats:
+    """The intercepts' curvature. The sum of several is held where it is."""
+    corner = ones @ ones.T
+    return np.asarray(corner + (corner.trace() / len(ones) if len(ones) > 1 else 1e-300))
 
 
 def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:

@@ -113,6 +113,8 @@ class Restriction:
         if self.predictors == 1:
             weights = whole.weights * whole.family.curvature(eta, whole.y)(0, 0)
             weights[~np.isfinite(weights)] = 0
+            if penalty.matrix_free:
+                return Quadratic.matrix_free(design, np.sqrt(weights)[None, None], whole.intercept, penalty)
             if design.is_dense and penalty.prefers_root(whole.n):
                 return Quadratic.rooted(design, weights, whole.intercept, penalty)
             if suits_sweeps(design, penalty):
@@ -122,16 +124,26 @@ class Restriction:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
                 return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
+        elif penalty.matrix_free:
+            return Quadratic.matrix_free(design, self._class_roots(eta), whole.intercept, penalty)
         elif suits_sweeps(design, penalty):
             entries = design.n * (m * design.entries_per_row / design.p + len(eta))
             need_memory(32 * len(eta) * entries, "the curvature between each two classes")
-            shares = whole.family.mean(eta)
-            roots = np.sqrt(whole.weights * shares) * (np.eye(len(eta))[:, :, None] - shares[:, None])
+            roots = self._class_roots(eta)
             return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
             *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough
         )
+
+    def _class_roots(self, eta: Floats) -> Floats:
+        """Cholesky's factor of each row's curvature between classes, without its last column of zeros."""
+        shares = np.maximum(self.whole.family.mean(eta), 1e-100)
+        left = shares[::-1].cumsum(axis=0)[::-1]  # of each class and the later ones
+        pattern = (
+            np.eye(len(eta))[:, :-1, None] * left[1:] - np.tri(len(eta), k=-1)[:, :-1, None] * shares[:, None]
+        )
+        return np.asarray(pattern * np.sqrt(self.whole.weights * shares[:-1] / (left[:-1] * left[1:])))
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty

@@ -14,6 +14,7 @@ from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import MOST_UNSCREENED, Loss
+from solvers.kernels.curved import POWER
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
@@ -154,7 +155,8 @@ class RidgeSystem:
             return solve_path(loss, penalty, lambdas, tolerance, start)
 
         if not self.unbounded:
-            dual = DualPenalty.of(penalty.unit, penalty.lower, penalty.upper, 2.0, penalty.l2 / 2)
+            bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
+            dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
         if not (self.decomposable and (self.rotation or isinstance(loss, LeastSquares))):
             return iterated(lambdas, start)

@@ -9,7 +9,6 @@ import numpy as np
 
 from solvers.engines import ending
 from solvers.engines.continuation import certified, resting_point, solve_path
-from solvers.engines.dense_wide import solve_dense_wide
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
@@ -23,6 +22,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.curved import CurvedPenalty
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
+from solvers.penalties.power import PowerPenalty
 from solvers.types.arrays import Floats
 from solvers.types.options import option
 from solvers.types.path import Path, join
@@ -48,10 +48,10 @@ class Curved(PenaltyMethod):
     def penalty(self, problem: Problem) -> Penalty:
         return self.curve(problem)
 
-    def curve(self, problem: Problem) -> CurvedPenalty:
+    def curve(self, problem: Problem, kind: type[CurvedPenalty] = CurvedPenalty) -> CurvedPenalty:
         loss, exact = problem.loss, problem.sample.family.is_least_squares
         weights, curvatures = problem.unit * problem.factors, loss.curvature * loss.spread**2
-        return CurvedPenalty(problem.unit, *problem.bounds, self.shape, self.bend, weights, curvatures, exact)
+        return kind(problem.unit, *problem.bounds, self.shape, self.bend, weights, curvatures, exact)
 
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
         """Local minima depend on the way there. So the automatic grid is a trunk that every request
@@ -203,15 +203,14 @@ class Bridge(Curved):
             l2 = 2 * problem.unit * problem.factors
             square = ElasticNetPenalty(problem.unit, *problem.bounds, 0 * l2, l2)
             return RidgeSystem(loss, square).path(lambdas, tolerance, start)
-        dual = DualPenalty.of(problem.unit, *problem.bounds, self.q, problem.unit * problem.factors)
+        dual = self.curve(problem, DualPenalty)
         return solve_by_dual(loss, dual, lambdas, tolerance, start, partial(self._primal, problem, tolerance))
 
     def _primal(self, problem: Problem, tolerance: float, lambdas: Floats, start: Path | None) -> Path:
         # Where a Gram matrix fits, it takes what conjugate gradients find hard: a near kink, or a wall.
         loss, fits = problem.loss, problem.loss.size <= MOST_UNSCREENED
         if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < 1.15):
-            top = self.span(problem)[0]
-            path = solve_dense_wide(loss, self.curve(problem), lambdas, tolerance, top, start)
+            path = solve_path(loss, self.curve(problem, PowerPenalty), lambdas, tolerance, start)
             if not fits or (path.kkt <= tolerance).all():
                 return path
         return self.follow(problem, lambdas, tolerance, start)

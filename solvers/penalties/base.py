@@ -10,6 +10,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from solvers.design.factored import FactoredGram
+from solvers.design.root import Root
 from solvers.types.arrays import Floats, Ints, Mask
 
 
@@ -41,7 +42,7 @@ class Penalty(ABC):
     """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""
 
     convex: ClassVar[bool] = True
-    screens: ClassVar[bool] = True  # whether a wide problem is quicker on working sets
+    matrix_free: ClassVar[bool] = False  # whether it takes all coefficients at once, by its `product_solver`
     sweeps: ClassVar[bool] = False  # whether it has a `sweeper`
 
     unit: float
@@ -87,6 +88,10 @@ class Penalty(ABC):
 
     def root_solver(self, root: Floats) -> IterativeSolver:
         """A solver for the Gram matrix `root @ root.T`."""
+        raise NotImplementedError
+
+    def product_solver(self, root: Root) -> IterativeSolver:
+        """A solver that only multiplies by the design."""
         raise NotImplementedError
 
     @property

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.matrix import Design
-from solvers.design.row_products import row_products
-from solvers.kernels.curved import POWER
+from solvers.design.root import Root
 from solvers.penalties.curved import CurvedPenalty
+from solvers.penalties.power import PowerPenalty
 from solvers.types.arrays import Floats
 from solvers.types.watch import checkpoint, need_square
 
@@ -26,61 +25,50 @@ class Stalled(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class DualPenalty(CurvedPenalty):
+class DualPenalty(PowerPenalty):
     """For positive lambdas, and no bounds on a coefficient that it leaves free."""
 
-    screens = False
-
-    @classmethod
-    def of(cls, unit: float, lower: Floats, upper: Floats, power: float, weights: Floats) -> "DualPenalty":
-        """`lambda * sum(weights |b|^power)`."""
-        return cls(unit, lower, upper, POWER, power, weights, np.zeros(len(weights)), False)
-
-    def prefers_root(self, n: int) -> bool:
-        return True
-
-    def root_solver(self, root: Floats) -> "DualSolver":
+    def product_solver(self, root: Root) -> "DualSolver":
         return DualSolver(self, root)
 
 
 class DualSolver:
     """Free coefficients have no pull at the solution, which holds `u` to a plane."""
 
-    def __init__(self, penalty: CurvedPenalty, root: Floats) -> None:
-        self.penalty, self.design = penalty, Design.of(root)
-        self.squares = np.einsum("ji,ji->j", root, root)
-        self.free, self.free_root = np.flatnonzero(penalty.free), root[penalty.free]
-        self.free_inverse = np.linalg.pinv(self.free_root)
-        self.softness = np.divide(1, penalty.bend * penalty.weights, np.zeros(len(root)), where=~penalty.free)
+    def __init__(self, penalty: CurvedPenalty, root: Root) -> None:
+        self.penalty, self.root, self.free = penalty, root, np.flatnonzero(penalty.free)
+        self.free_root = root.rows_of(self.free)
+        self.free_inverse = np.linalg.pinv(self.free_root, 1e-13)
+        self.softness = np.where(penalty.free, 0.0, 1 / (penalty.bend * penalty.weights + penalty.free))
         self.bounded = bool(np.isfinite([penalty.lower, penalty.upper]).any())
         # The decomposition of the Hessian less `I`, at a trace of 1; and the steps that its age has cost.
         self.values, self.vectors, self.waste = np.zeros(0), np.zeros((0, 0)), np.inf
 
     def times(self, b: Floats) -> Floats:
-        return self.design.dots(self.design.times(b))
+        return self.root.dots(self.root.times(b))
 
     @np.errstate(all="ignore")
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
     ) -> Floats:
         out = np.clip(starts, self.penalty.lower, self.penalty.upper)
-        u = self.design.times(out)
-        pulls = linear - self.design.dots(u)
+        u = self.root.times(out)
+        pulls = linear - self.root.dots(u)
         missed = self.penalty.violations(pulls, out, lambdas).max(axis=1)
         # No violation exceeds the gradient's length times the longest column's.
-        enough = np.maximum(aims, reduction * missed) / np.sqrt(self.squares.max())
+        enough = np.maximum(aims, reduction * missed) / np.sqrt(self.penalty.curvatures.max())
         if len(self.free):
             u += (shift := pulls[:, self.free] @ self.free_inverse.T)
-            pulls -= self.design.dots(shift)
+            pulls -= self.root.dots(shift)
         live = np.flatnonzero(~(missed <= aims))
         u, pulls, softness = u[live], pulls[live], self.softness / lambdas[live, None]
         b = self._balanced(pulls, softness)
-        traces = self._give(pulls, b) @ self.squares
+        traces = self._give(pulls, b) @ self.penalty.curvatures
         direction = before = np.zeros(u.shape)
         previous = np.full(len(live), np.inf)
         for step in range(MOST_STEPS):
             checkpoint()
-            gradient = u - (fitted := self.design.times(b))
+            gradient = u - (fitted := self.root.times(b))
             b[:, self.free] = gradient @ self.free_inverse
             gradient = self._in_plane(gradient)
             out[live] = b
@@ -95,7 +83,7 @@ class DualSolver:
                     for part in (live, u, pulls, softness, b, traces, gradient, direction, before, previous)
                 )
             self.waste += step > 2
-            if self.waste > 2 + self.design.n // 40:
+            if self.waste > 2 + self.root.n // 40:
                 traces, previous = self._decompose(self._give(pulls, b)), previous + np.inf
             values, vectors = self.values, self.vectors
             scaled = self._in_plane((gradient @ vectors) / (1 + traces[:, None] * values) @ vectors.T)
@@ -111,7 +99,7 @@ class DualSolver:
         self, direction: Floats, slopes: Floats, pulls: Floats, b: Floats, softness: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """How far the dual falls along each direction, from these slopes; and the pulls and `b` there."""
-        falls, squares = self.design.dots(direction), np.vecdot(direction, direction)
+        falls, squares = self.root.dots(direction), np.vecdot(direction, direction)
         falls[:, self.free] = 0
         lengths, low, high = np.ones(len(b)), np.zeros(len(b)), np.full(len(b), np.inf)
         for _ in range(MOST_TRIALS):
@@ -143,9 +131,9 @@ class DualSolver:
 
     def _decompose(self, gives: Floats) -> Floats:
         """Decompose the Hessian for the middle lambda, and return each one's trace."""
-        need_square(n := self.design.n)
-        traces, middle = gives @ self.squares, len(gives) // 2
-        products = row_products(self.design, np.arange(n), np.nan_to_num(gives[middle] / traces[middle]))
+        need_square(self.root.n)
+        traces, middle = gives @ self.penalty.curvatures, len(gives) // 2
+        products = self.root.products(np.nan_to_num(gives[middle] / traces[middle]))
         values, vectors = np.linalg.eigh(self._in_plane(self._in_plane(products).T))
         self.values, self.vectors, self.waste = np.maximum(values, 0.0), vectors, 0
         return np.asarray(traces)

@@ -105,11 +105,12 @@ def test_wide_data_meets_the_conditions(post, method, family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
-@pytest.mark.parametrize(("seed", "q"), enumerate([1.2, 1.5, 1.8, 2, 2, 2, 2.5]))
+@pytest.mark.parametrize(("seed", "q"), list(enumerate([1.2, 1.5, 1.8, 2, 2, 2, 2.5, 1.05, 3])))
 def test_a_wide_power_within_bounds_meets_the_conditions(post, monkeypatch, seed, q, family):
     options = random_options(seed, 30, 210, family)
     signs = {f"x{j}": [0, None] for j in range(210) if options.get("penalty_factors", {}).get(f"x{j}", 1)}
     options["bounds"] = signs | options.get("bounds", {})
+    monkeypatch.setattr("solvers.methods.curved.MOST_UNSCREENED", 0)  # so that no Gram matrix takes over
     if seed == 5:
         monkeypatch.setattr(dual, "MOST_STEPS", 2)  # so that it stalls
     body = request(*draw(seed, 30, 210, family), family, method={"name": "bridge", "q": q}, **options)
