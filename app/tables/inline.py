@@ -15,7 +15,7 @@ from app.tables.kinds import kind_of
 from app.tables.matrix import batches, incomplete, read_matrix, split_rows
 from app.tables.names import check_names
 from app.tables.outline import Json
-from app.tables.source import Kind, Named, Source
+from app.tables.source import Kind, Source
 from app.tables.values import (
     NUMBER,
     ColumnReader,
@@ -176,8 +176,8 @@ def _assemble(names: list[str], columns: Iterable[tuple[Column, bool]], numbers:
     kinds: dict[str, Kind] = {}
     written: dict[str, Labels] = {}
     for name, (values, is_boolean) in zip(names, columns, strict=True):
-        _, column, kind = Named(name, values, "boolean") if is_boolean else _dated(name, values)
-        if kind := kind_of(name, column, kind):
+        column, known = _dated(values)
+        if kind := kind_of(name, column, "boolean" if is_boolean else known):
             kinds[name] = kind
         if kind == "date" and isinstance(values, Labels):
             written[name] = values
@@ -191,14 +191,14 @@ def _assemble(names: list[str], columns: Iterable[tuple[Column, bool]], numbers:
     return Source(Table(names, numbers, numeric, labels, gaps), None, kinds, written_dates=written)
 
 
-def _dated(name: str, column: Column) -> Named:
+def _dated(column: Column) -> tuple[Column, Kind | None]:
     """Text that is all dates becomes days; anything else stays as it is."""
     if not isinstance(column, Labels) or not all(map(looks_like_date, column.levels[:3])):
-        return Named(name, column)
+        return column, None
     try:
         days = read_dates(pl.Series(column.levels, dtype=pl.String))
     except AmbiguousDate:
-        return Named(name, column, "unclear_date")
+        return column, "unclear_date"
     if np.isnan(days).any():
-        return Named(name, column)
-    return Named(name, np.append(days, np.nan)[column.codes], "date")
+        return column, None
+    return np.append(days, np.nan)[column.codes], "date"

@@ -48,7 +48,11 @@ def kind_of(name: str, column: Column, known: Kind | None = None) -> Kind | None
     if isinstance(column, Labels):
         return _kind_of_text(column)
     # By its values alone, a numeric key cannot be told from a year or a time trend.
-    if len(column) >= _FEW_ROWS and (_ID_NAME.fullmatch(name) or _counts_rows(name, column)):
+    if (
+        len(column) >= _FEW_ROWS
+        and not column[0] % 1 > 0
+        and (_ID_NAME.fullmatch(name) or _counts_rows(name, column))
+    ):
         ordered = np.sort(column)
         if (
             np.count_nonzero(ordered[1:] > ordered[:-1]) + 1 > 0.9 * len(column)
@@ -76,7 +80,7 @@ def _holds_date_codes(column: Column) -> bool:
 
 def _holds_serial_dates(name: str, column: Column) -> bool:
     """By their values alone, they cannot be told from salaries."""
-    if isinstance(column, Labels) or not _DATE_NAME.fullmatch(name):
+    if isinstance(column, Labels) or column[0] < _SERIAL_DAYS[0] or not _DATE_NAME.fullmatch(name):
         return False
     return bool(_SERIAL_DAYS[0] <= np.fmin.reduce(column) and np.fmax.reduce(column) <= _SERIAL_DAYS[1])
 

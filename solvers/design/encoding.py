@@ -47,9 +47,12 @@ class Encoding:
     @lazy
     def starts(self) -> Ints:
         """Where each feature's columns start, and at last their count."""
-        widths = np.ones(len(self.features), np.int64)
-        widths[list(self.encoders)] = [encoder.width for encoder in self.encoders.values()]
-        return np.concatenate([[0], widths.cumsum()])
+        starts = np.arange(len(self.features) + 1)
+        if self.encoders:
+            more = np.zeros(len(starts), np.int64)
+            more[1:][list(self.encoders)] = [encoder.width - 1 for encoder in self.encoders.values()]
+            starts += more.cumsum()
+        return starts
 
     @lazy
     def names(self) -> list[str]:
@@ -91,6 +94,10 @@ class Encoding:
 
         `rows` are the caller's numbers for the table's rows.
         """
+        if self.bare and not (self.encoders or table.incomplete) and isinstance(table.numbers, np.ndarray):
+            return Design(
+                table.n_rows, [Dense.of(table.numbers, table.places(self.bare))], [self.starts[:-1]]
+            ), []
         values = table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values())
         if values > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
@@ -175,23 +182,24 @@ def _must_be_copied(table: Table) -> Mask:
 
 
 def _indicator_matrix(categories: Sequence[Indicators], widths: Ints) -> csr_array:
+    """Every row starts with an entry for each category. A level with no column gets a zero, to be dropped."""
     counts = [1 if category.values is None else len(category.values) for category in categories]
-    columns = np.empty((len(categories[0].codes), sum(counts)), np.int32)
-    present = np.empty(columns.shape, bool)
-    values = None if all(category.values is None for category in categories) else np.ones(columns.shape)
-    for category, first, count, end in zip(
-        categories, widths.cumsum() - widths, counts, np.cumsum(counts), strict=True
-    ):
-        codes, own = category.codes[:, None], slice(end - count, end)
-        columns[:, own], present[:, own] = (
-            codes * count + np.arange(first, first + count, dtype=np.int32),
-            codes >= 0,
-        )
-        if values is not None and category.values is not None:
-            values[:, own] = category.values.T
-    starts = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-    data = np.ones(starts[-1]) if values is None else values[present]
-    return csr_array((data, columns[present], starts), shape=(len(columns), widths.sum()))
+    shape = n, width = len(categories[0].codes), sum(counts)
+    columns, values = np.empty(shape, np.int32), np.empty(shape)
+    first = entry = 0
+    for category, count, own in zip(categories, counts, widths.tolist(), strict=True):
+        present = category.codes >= 0
+        for k in range(count):
+            columns[:, entry] = np.maximum(category.codes, 0) * count + (first + k)
+            values[:, entry] = (
+                present if category.values is None else np.where(present, category.values[k], 0)
+            )
+            entry += 1
+        first += own
+    starts = np.arange(0, values.size + 1, width, dtype=np.int32)
+    matrix = csr_array((values.ravel(), columns.ravel(), starts), shape=(n, first))
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _one_block(parts: Sequence[tuple[csr_array | csc_array, Ints]]) -> tuple[Sparse, Ints]:

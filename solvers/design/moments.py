@@ -12,6 +12,7 @@ from solvers.design.matrix import Design
 from solvers.kernels.parallel import chunks
 from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 
@@ -33,26 +34,25 @@ class Moments:
     def without(self, part: Floats) -> "Moments":
         return Moments(self.shift, self.sums - part, self.gross)
 
-    @property
+    @lazy
     def weight(self) -> float:
         return float(self.sums[-1, -1])
 
     @property
     def means(self) -> Floats:
-        return np.asarray(self.shift + self.sums[-1, :-1] / self.weight)
+        return self.shift + self._gaps
 
     @property
     def variances(self) -> Floats:
-        return np.asarray(self.sums.diagonal()[:-1] / self.weight - (self.sums[-1, :-1] / self.weight) ** 2)
+        return np.asarray(self.sums.diagonal()[:-1] / self.weight - self._gaps**2)
 
-    @property
-    def doubtful(self) -> Ints:
+    def doubtful(self, variances: Floats) -> Ints:
         """Columns whose variance is a small difference of large sums: constant here, or short of digits."""
-        return np.flatnonzero(self.variances * self.weight < 1e-3 * self.gross)
+        return (variances * self.weight < 1e-3 * self.gross).nonzero()[0]
 
     def gram(self, count: int, centred: bool, factor: Floats) -> Floats:
         """The mean products of the first `count` columns, centred or not, each column times its factor."""
-        gap = self.sums[-1, :count] / self.weight
+        gap = self._gaps[:count]
         gram = np.multiply.outer(gap, -self.weight * gap)
         gram += self.sums[:count, :count]
         if not centred:
@@ -63,18 +63,23 @@ class Moments:
 
     def products_with_last(self, centred: bool) -> Floats:
         """The mean products of the other columns with the last, which is the response."""
-        gaps = self.sums[-1, :-1] / self.weight
-        products = self.sums[-2, :-2] / self.weight - gaps[:-1] * gaps[-1]
+        products = self.sums[-2, :-2] / self.weight - self._gaps[:-1] * self._gaps[-1]
         return np.asarray(products if centred else products + self.means[:-1] * self.means[-1])
+
+    @lazy
+    def _gaps(self) -> Floats:
+        """From each column's shift to its mean."""
+        return np.asarray(self.sums[-1, :-1] / self.weight)
 
 
 def typical_values(design: Design) -> Floats:
     """Each dense column's median over a few rows: one of its values, so a constant cancels exactly."""
-    rows = np.unique(np.linspace(0, design.n - 1, 15).astype(np.int64))
+    count = min(design.n, 15)
+    rows = np.arange(count) * (design.n - 1) // max(count - 1, 1)
     shift = np.zeros(design.p)
     for block, at in zip(design.blocks, design.places, strict=True):
         if isinstance(block, Dense):
-            shift[at] = np.sort(block.columns(rows), axis=1)[:, len(rows) // 2]
+            shift[at] = np.sort(block.columns(rows), axis=1)[:, count // 2]
     design.release()
     return shift
 

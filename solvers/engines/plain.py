@@ -26,18 +26,17 @@ def solve_plain(
     """The fit on these non-constant columns, and their `triangle`. Refuses if it is not unique or finite."""
     root, condition = triangle(loss, columns)
     working = loss.indices(columns)
-    used = np.isin(np.arange(loss.size), working)
+    used = np.zeros(loss.size, bool)
+    used[working] = True
     penalty = ElasticNetPenalty.none(np.where(used, lower, 0.0), np.where(used, upper, 0.0))
     point = replace(loss.null, lambdas=np.zeros(1), support=working, values=np.zeros((1, len(working))))
     if not len(working):
         return point, root
     if isinstance(loss, LeastSquares):
-        b = cho_solve((root, False), loss.null_pull[columns], check_finite=False)
+        b = lapack.dpotrs(root, loss.null_pull[columns])[0]
         # The residuals bring back the digits that the Gram matrix lost.
         for _ in range(0 if condition < 1e5 else 2):
-            b += cho_solve(
-                (root, False), loss.evaluate_rows(columns, b[None]).pull[0, columns], check_finite=False
-            )
+            b += lapack.dpotrs(root, loss.evaluate_rows(columns, b[None]).pull[0, columns])[0]
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
     aims = np.array([0.5 * tolerance * loss.pull_scale])

@@ -15,7 +15,8 @@ SPANNED = 1e-11  # the share of a column's variance that rounding may leave over
 
 def identified(problem: Problem, columns: Ints) -> Ints:
     """These columns without constants, and without the first level of each category that is there in full."""
-    keep = np.isin(np.arange(problem.p), columns) & (problem.deviations > 0)
+    keep = np.zeros(problem.p, bool)
+    keep[columns] = problem.deviations[columns] > 0
     for levels in complete_categories(problem, keep)[not problem.sample.study.intercept :]:
         keep[levels.start + keep[levels].argmax()] = False
     return np.flatnonzero(keep)

@@ -49,7 +49,7 @@ class Layout:
         study, factors = self.sample.study, np.ones(self.design.p)
         for span, name in self._spans("penalty_factors"):
             factors[span] = study.penalty_factors[name]
-        if study.convention == "glmnet" and factors.any():
+        if study.penalty_factors and study.convention == "glmnet" and factors.any():
             factors /= factors.max()  # so that their sum cannot overflow
             factors /= factors.mean()
         return factors

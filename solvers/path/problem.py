@@ -90,7 +90,7 @@ class Problem:
         """The residual degrees of freedom of the model with no features."""
         return (self.n - self.sample.study.intercept) * self.df_per_column
 
-    @property
+    @lazy
     def by_moments(self) -> bool:
         return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
 
@@ -241,7 +241,7 @@ class Problem:
 
     def notices(self) -> list[Notice]:
         """What to tell the caller about the data. Refuses a constant that stands in for the intercept."""
-        notices, constant = self.sample.notices(), np.flatnonzero(self.deviations == 0)
+        notices, constant = self.sample.notices(), (self.deviations == 0).nonzero()[0]
         if len(hidden := constant[self.means[constant] != self.centre[constant]]):
             raise Refusal(
                 f"Column {quoted([self.names[j] for j in hidden])} is a non-zero constant, which is an "
@@ -262,7 +262,7 @@ class Problem:
         return notices
 
     def _per_predictor(self, values: Floats) -> Floats:
-        return np.concatenate([values] * self.predictors)
+        return values if self.predictors == 1 else np.tile(values, self.predictors)
 
     @lazy
     def _statistics(self) -> tuple[Floats, Floats]:
@@ -270,7 +270,7 @@ class Problem:
         design = self.layout.with_response if self.sample.family.is_least_squares else self.layout.design
         with np.errstate(all="ignore"):
             means, variances = self._moments[1:] if self.by_moments else design.moments(self.weights)
-        for j in np.flatnonzero(~(variances < 1e200) | ((variances > 0) & (variances < 1e-200)))[:1]:
+        for j in (~(variances < 1e200) | ((variances > 0) & (variances < 1e-200))).nonzero()[0][:1]:
             title = f"Column {quoted([self.names[j]])}" if j < self.p else "The response"
             raise Refusal(
                 f"{title} varies by over 1e100 or under 1e-100, past what is safe to square. Rescale it.",
@@ -282,7 +282,7 @@ class Problem:
     def _moments(self) -> tuple[Moments, Floats, Floats]:
         moments = self.known_moments or self._measure(self.layout.shift)
         means, variances = moments.means, moments.variances
-        if len(doubtful := moments.doubtful):
+        if len(doubtful := moments.doubtful(variances)):
             means[doubtful], variances[doubtful] = self.layout.with_response.select(doubtful).moments(
                 self.weights
             )

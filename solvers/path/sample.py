@@ -9,7 +9,7 @@ from solvers.design.encoding import sources_of
 from solvers.families.base import Family, Label, OutOfRange
 from solvers.path.folds import Partition
 from solvers.path.study import Study
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats, Ints, Mask, unit_weights
 from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.mapped import release
 from solvers.types.table import Column, Table, is_missing
@@ -73,7 +73,7 @@ class Sample:
             raise Refusal(
                 f"{_title(study, 'target')} is {fault.what} in {where}. {fault.remedy}", "target"
             ) from None
-        weights = amounts.get("weights", np.broadcast_to(1.0, table.n_rows))
+        weights = amounts["weights"] if "weights" in amounts else unit_weights(table.n_rows)
         offset = total_offset(amounts.get("offset"), amounts.get("exposure"), rows)
         release(response.y)
         return cls(
@@ -148,8 +148,9 @@ def _usable_rows(
     kept = weighty.copy()
 
     def drop(column: Column, title: str, at: str, remedy: str) -> None:
-        gaps = is_missing(column) & weighty
-        if study.missing == "error" and gaps.any():
+        if not (gaps := is_missing(column) & weighty).any():
+            return
+        if study.missing == "error":
             raise Refusal(
                 f"{title} has a missing value in {row_of(gaps)}, and {gaps.sum()} in all. "
                 f"Fill them in, or set missing to {remedy}.",

@@ -42,10 +42,13 @@ def untied(problem: Problem, penalty: ElasticNetPenalty, path: Path, tolerance: 
 
 def _shortest_end(b: Floats, scales: Floats, l1: Floats) -> Floats:
     effects, costs = b / scales, l1 * scales
-    best, least = b, np.where((b == 0).any(axis=1), (1 - 1e-9) * (b * b).sum(axis=1), np.inf)
+    best, least, total = b, None, costs.sum()
     for sign in (1, -1):
         ahead = sign * effects > 0
-        tied = ahead.any(axis=1) & (np.abs(2 * (ahead @ costs) - costs.sum()) < 1e-12 * costs.sum())
+        if not (tied := np.abs(2 * (ahead @ costs) - total) < 1e-12 * total).any():
+            continue
+        if least is None:
+            least = np.where((b == 0).any(axis=1), (1 - 1e-9) * (b * b).sum(axis=1), np.inf)
         step = sign * np.where(ahead, sign * effects, np.inf).min(axis=1, keepdims=True)
         end = (effects - np.where(tied[:, None], step, 0.0)) * scales
         shorter = tied & ((norms := (end * end).sum(axis=1)) < least)

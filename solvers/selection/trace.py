@@ -134,7 +134,10 @@ def _least_shift(b: Floats, scales: Floats, norm: int) -> Floats:
     """The multiple of `scales`, for each row of `b`, whose removal leaves the least norm."""
     if norm == 2:
         return np.outer(b @ scales / (scales @ scales), scales)
-    return np.outer(np.quantile(b / scales, 0.5, axis=1, weights=scales, method="inverted_cdf"), scales)
+    effects = b / scales
+    below = scales[effects.argsort(axis=1)].cumsum(axis=1)
+    medians = (below < below[:, -1:] / 2).sum(axis=1)  # weighted by the scales
+    return np.sort(effects, axis=1)[np.arange(len(b)), medians, None] * scales
 
 
 def _without_first_levels(problem: Problem, point: Path, columns: np.ndarray) -> Path | None:

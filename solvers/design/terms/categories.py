@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from solvers.types.options import option
 from solvers.types.table import Labels, as_labels, label_of
 
 MOST_CUTS = 1000
+
+_FIRST_ROWS = 2048  # They mostly show every level, and then the others need not be read.
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,10 @@ class Categorical(OfColumn, Term):
 
     def learn(self, columns: Columns, weights: Floats, coding: Coding) -> Levels:
         labels = as_labels(columns(self.column))
-        present = np.flatnonzero(np.bincount(labels.codes, minlength=len(labels.levels)))
-        levels = tuple(labels.levels[code] for code in present.tolist())
+        for codes in (labels.codes[:_FIRST_ROWS], labels.codes):
+            if (counts := np.bincount(codes, minlength=len(labels.levels))).all():
+                break
+        levels = tuple(compress(labels.levels, counts.tolist()))
         reference = None if self.reference is None else label_of(self.reference)
         if reference is not None and reference not in levels:
             raise Refusal(
@@ -201,5 +206,7 @@ def _cuts_at_quantiles(x: Floats, bins: int) -> tuple[float, ...]:
 
 def _positions(labels: Labels, levels: Sequence[str]) -> Ints:
     """Where each row's level stands among `levels`, or -1."""
+    if list(levels) == list(labels.levels):
+        return labels.codes
     position = {level: index for index, level in enumerate(levels)}
     return np.array([position.get(level, -1) for level in labels.levels], np.int32)[labels.codes]
