@@ -20,6 +20,7 @@ from app.logs import log_error
 from app.problems import answer_with_problems
 from app.routes import computing, datasets, export, health, jobs, models, swagger
 from app.routes.openapi import PROBLEMS, complete_openapi
+from app.routes.shortcut import Shortcut
 from app.services.context import Context
 from app.settings import Settings
 from app.storage.converter import Converter
@@ -102,6 +103,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     equip(app.state, settings or Settings())
+    app.add_middleware(Shortcut, router=computing.router)
     app.add_middleware(Gate, access=Access(app.state.settings), metrics=app.state.metrics)
     for router in (computing.router, models.router, export.router, datasets.router, jobs.router):
         app.include_router(router, responses=PROBLEMS)
