@@ -182,23 +182,27 @@ def _must_be_copied(table: Table) -> Mask:
 
 
 def _indicator_matrix(categories: Sequence[Indicators], widths: Ints) -> csr_array:
-    """Every row starts with an entry for each category. A level with no column gets a zero, to be dropped."""
+    """Every row starts with its entries for each category. Those of a level with no column are dropped."""
     counts = [1 if category.values is None else len(category.values) for category in categories]
     shape = n, width = len(categories[0].codes), sum(counts)
-    columns, values = np.empty(shape, np.int32), np.empty(shape)
-    first = entry = 0
+    columns, values = np.empty(shape, np.int32), np.ones(shape)
+    first, entry, has_gaps = 0, 0, False
     for category, count, own in zip(categories, counts, widths.tolist(), strict=True):
-        present = category.codes >= 0
-        for k in range(count):
-            columns[:, entry] = np.maximum(category.codes, 0) * count + (first + k)
-            values[:, entry] = (
-                present if category.values is None else np.where(present, category.values[k], 0)
-            )
-            entry += 1
+        entries = slice(entry, entry := entry + count)
+        np.add(
+            category.codes * count,
+            np.arange(first, first + count, dtype=np.int32)[:, None],
+            columns.T[entries],
+        )
+        if category.values is not None:
+            values[:, entries] = category.values.T
+        if (absent := category.codes < 0).any():
+            values[absent.nonzero()[0], entries], has_gaps = 0, True
         first += own
     starts = np.arange(0, values.size + 1, width, dtype=np.int32)
     matrix = csr_array((values.ravel(), columns.ravel(), starts), shape=(n, first))
-    matrix.eliminate_zeros()
+    if has_gaps:
+        matrix.eliminate_zeros()
     return matrix
 
 

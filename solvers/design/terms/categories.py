@@ -44,6 +44,10 @@ class Category(OfColumn, Encoder):
         return [f"{self.column}[{level}]" for level in self.coded]
 
     @property
+    def width(self) -> int:
+        return len(self.coded)
+
+    @property
     @abstractmethod
     def level_names(self) -> list[str]:
         """A name for every level, in order, whether it has a column or not."""
