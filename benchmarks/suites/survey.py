@@ -168,6 +168,15 @@ class Cell:
 
 @cache
 def _time(cell: Cell, settings: Settings) -> Outcome:
+    """The cap is on the clock, so a request that other load held up gets two more tries."""
+    for _ in range(3):
+        outcome = _attempt(cell, settings)
+        if outcome.fault != STOPPED or outcome.processor > outcome.seconds / 2:
+            break
+    return outcome
+
+
+def _attempt(cell: Cell, settings: Settings) -> Outcome:
     """The best of the repeats that fit in a fiftieth of a second."""
     server, runs = _server(min(settings.cap, CAP)), []
     start, before = time.perf_counter(), server.processor_seconds()

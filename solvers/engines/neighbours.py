@@ -11,19 +11,17 @@ from itertools import groupby
 
 import numpy as np
 
+from solvers.engines.bfgs import MOST_PASSES, batch_size, descend
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
 from solvers.engines.restriction import Restriction
 from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.path import Path
-from solvers.types.watch import checkpoint, need_memory
+from solvers.types.watch import need_memory
 
 NEWCOMERS = 48  # columns that may join the fitted model's in one Hessian
-CELLS = 100_000  # linear predictors in a pass over a chunk of rows, which then stays in the cache
 SINGULAR = 1e-9  # of a column's own curvature
-SETTLED = 1e-12  # of the null deviance: what one more step may be expected to gain
-MOST_PASSES = 30
 
 
 def neighbouring_deviances(loss: Loss, fitted: Path, changes: Sequence[Ints]) -> Floats:
@@ -32,7 +30,7 @@ def neighbouring_deviances(loss: Loss, fitted: Path, changes: Sequence[Ints]) ->
     for members, columns in _sharing(inside, changes):
         if (shared := _Shared.of(loss, fitted, columns)) is None:
             break
-        size = max(CELLS // (loss.predictors * min(loss.design.n, 6000)), 4)
+        size = batch_size(loss)
         alike = (list(group) for _, group in groupby(members, lambda at: len(changes[at])))
         batches = [group[start : start + size] for group in alike for start in range(0, len(group), size)]
         blocks = [np.array([changes[at] for at in batch]) for batch in batches]
@@ -122,15 +120,20 @@ class _Shared:
         sizes = np.where(drops[:, None], self.inverse.diagonal()[own], self.curvatures[own])
         inverses, least = _inverses(signs * middle, sizes)
         ways, regular = self.ways[own], least * self.least > SINGULAR
-        metric = _Metric(self.inverse, ways, signs * inverses @ ways, used, [])
+        weighted = signs * inverses @ ways
+
+        def metric(pulls: Floats) -> Floats:
+            change = np.einsum("cj,cjm->cm", np.vecdot(ways, pulls[:, None]), weighted)
+            return np.asarray((pulls @ self.inverse + change) * used)
+
         # The first step goes to the minimum of the fitted model's quadratic.
         pulls, points = np.tile(self.pull, (count, 1)), self.point * used
-        steps = metric.times(pulls) + np.einsum("cj,cjm->cm", self.point[own], metric.weighted) * used
+        steps = metric(pulls) + np.einsum("cj,cjm->cm", self.point[own], weighted) * used
         if self.part is None:
             costs = np.einsum("ci,cij,cj->c", self.point[own], inverses, self.point[own])
             return np.where(regular, 2 * self.value + costs - np.vecdot(steps, pulls), np.nan)
         values = np.where(drops, np.inf, self.value)
-        return _descend(self.part, metric, points, values, pulls, steps * regular[:, None], regular)
+        return descend(self.part, metric, used, points, values, pulls, steps * regular[:, None], regular)
 
 
 def _inverses(matrices: Floats, sizes: Floats) -> tuple[Floats, Floats]:
@@ -141,63 +144,3 @@ def _inverses(matrices: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     least = np.linalg.eigvalsh(scaled).min(axis=1, initial=1.0)
     scaled[least <= SINGULAR], scales[least <= SINGULAR] = np.eye(sizes.shape[1]), 0.0
     return np.linalg.inv(scaled) * scales, least
-
-
-@dataclass(frozen=True, eq=False)
-class _Metric:
-    """Each neighbour's inverse Hessian on its `used` entries, with the `pairs` that BFGS has learned from:
-    a step over the curvature that it met, the step, and the fall in the pull."""
-
-    inverse: Floats
-    ways: Floats
-    weighted: Floats
-    used: Mask
-    pairs: list[tuple[Floats, Floats, Floats]]
-
-    def times(self, pulls: Floats) -> Floats:
-        shares = []
-        for scaled, _, fall in reversed(self.pairs):
-            shares.append(np.vecdot(scaled, pulls)[:, None])
-            pulls = pulls - shares[-1] * fall
-        steps = pulls @ self.inverse + np.einsum(
-            "cj,cjm->cm", np.vecdot(self.ways, pulls[:, None]), self.weighted
-        )
-        steps *= self.used
-        for (scaled, step, fall), share in zip(self.pairs, reversed(shares), strict=True):
-            steps += share * step - np.vecdot(fall, steps)[:, None] * scaled
-        return np.asarray(steps)
-
-
-def _descend(
-    part: Restriction,
-    metric: _Metric,
-    points: Floats,
-    values: Floats,
-    pulls: Floats,
-    steps: Floats,
-    live: Mask,
-) -> Floats:
-    """Take these steps, and then BFGS's, until each `live` point settles. An infinite value is not known."""
-    loss, found = part.whole, np.full(len(points), np.nan)
-    curvatures = (
-        loss.curvature * part.pack(np.ones((1, loss.predictors)), loss.spread[None, part.working]) ** 2
-    )
-    for _ in range(MOST_PASSES):
-        checkpoint()
-        if not live.any():
-            break
-        new_values, new_pulls = np.full(len(points), np.nan), pulls.copy()
-        new_values[live], new_pulls[live] = part.evaluate((points + steps)[live])
-        gains = np.isfinite(new_values + new_pulls.sum(axis=1))
-        gains &= new_values <= values + 1e-13 * np.abs(values)
-        taken, fall = steps * gains[:, None], np.where(gains[:, None], pulls - new_pulls, 0.0)
-        met = np.where(values < np.inf, np.vecdot(taken, fall), 0.0)
-        metric.pairs.append((taken / np.where(met > 0, met, np.inf)[:, None], taken, fall))
-        points, values = points + taken, np.where(gains, new_values, values)
-        pulls = np.where(gains[:, None], new_pulls, pulls)
-        steps = np.where(gains[:, None], metric.times(pulls), steps / 3)
-        # The pulls must be small by the null model's curvature too, which no wild step can have misled.
-        alone = (pulls * pulls * metric.used / curvatures).max(axis=1)
-        settled = gains & (np.maximum(np.vecdot(steps, pulls), alone) <= SETTLED * loss.null.deviance[0])
-        found[settled], live = values[settled], live & ~settled
-    return loss.evaluation(found, pulls).deviance

@@ -1,6 +1,7 @@
 """Branch and bound: no model fits better than one that holds all its terms."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal
 
 MOST_CELLS = 50_000_000  # in the tables of all the nodes from the root down
+TOGETHER = 64  # nodes of a likelihood
 EFFORT = 20_000_000  # multiplications between looks at the clock
 
 
@@ -74,41 +76,67 @@ def _by_factoring(
     return [forced.union(np.array(free)[members].tolist()) for members in branch.members]
 
 
+class _Node(NamedTuple):
+    """The models that add some `candidates` to this one, of which none has a deviance under `bound`."""
+
+    model: Subset
+    measure: int  # its count of free terms or, with a stride, its rank
+    candidates: list[int]
+    bound: float
+
+
 def _by_fitting(
     fits: Fits, forced: Terms, free: list[int], depth: int, stride: int, ceilings: Floats
 ) -> list[Terms]:
-    """The same tree as the kernel's, with a fit for each bound."""
-    each, base = fits.problem.df_per_column, fits.subset(forced)
+    """The same tree as the kernel's, with a fit for each bound. Many nodes branch at once."""
+    assert isinstance(fits, LikelihoodFits)
+    base = fits.subset(forced)
     best = [replace(base, deviance=ceiling) for ceiling in ceilings.tolist()]
-    step = max(stride, 1)
+    waiting = [_Node(base, 0, free, 0.0)]
 
-    def promising(measure: int, bound: float) -> bool:
-        return measure < len(best) and bound < best[measure].deviance
+    def promising(node: _Node) -> bool:
+        next_ = node.measure + max(stride, 1)
+        return bool(node.candidates) and next_ < len(best) and node.bound < best[next_].deviance
 
-    def explore(model: Subset, measure: int, candidates: list[int], bound: float) -> None:
-        levels = depth - len(model.terms - forced)
-        # A bound is a large fit, so it must save more small ones than that.
-        bounded = levels > 1 and 2 * len(fits.columns(model.terms.union(candidates))) < fits.problem.n
-        if bounded and len(candidates) > 2 and promising(measure + 3 * step, bound):
-            candidates = _by_importance(fits, model.terms, candidates)
-        for at, term in enumerate(candidates):
-            if bounded:
-                bound = fits.subset(model.terms.union(candidates[at:])).deviance
-            if not promising(measure + step, bound):
-                return
-            child = fits.subset(model.terms | {term})
-            if child.df == model.df:
-                continue
-            reached = (child.df - base.df) // each if stride else measure + 1
+    def is_worth_bounds(node: _Node) -> bool:
+        """A bound is a large fit, so it must save more small ones than that."""
+        columns = fits.columns(node.model.terms.union(node.candidates))
+        return len(node.model.terms - forced) + 1 < depth and 2 * len(columns) < fits.problem.n
+
+    def grow(node: _Node, child: Subset, rest: list[int]) -> None:
+        if child.df > node.model.df:
+            reached = (child.df - base.df) // fits.problem.df_per_column if stride else node.measure + 1
             best[reached:] = [child if child.deviance < old.deviance else old for old in best[reached:]]
-            if levels > 1 and promising(reached + step, bound):
-                explore(child, reached, candidates[at + 1 :], bound)
+            if len(child.terms - forced) < depth:
+                waiting.append(_Node(child, reached, rest, node.bound))
 
-    explore(base, 0, free, 0.0)
+    while waiting:
+        nodes = []
+        while waiting and len(nodes) < TOGETHER:
+            if not promising(node := waiting.pop()):
+                continue
+            if is_worth_bounds(node):
+                nodes.append(node)
+                continue
+            fits.neighbours(node.model.terms, np.array(node.candidates))
+            for at, term in enumerate(node.candidates):
+                grow(node, fits.subset(node.model.terms | {term}), node.candidates[at + 1 :])
+        for node, (child, rest, bound) in reversed(list(zip(nodes, _branches(fits, nodes), strict=True))):
+            waiting.append(node._replace(candidates=rest, bound=bound))
+            grow(node, child, rest)
     return [model.terms for model in best]
 
 
-def _by_importance(fits: Fits, terms: Terms, candidates: list[int]) -> list[int]:
-    """The candidates, first those whose loss would cost the model with all of them most."""
-    assert isinstance(fits, LikelihoodFits)
-    return [candidates[at] for at in np.argsort(-fits.walds(terms.union(candidates), candidates)[0])]
+def _branches(fits: LikelihoodFits, nodes: list[_Node]) -> list[tuple[Subset, list[int], float]]:
+    """For each node, the model with its strongest candidate; the others; and the bound with those alone."""
+    if not nodes:
+        return []
+    costs = fits.costs([node.model.terms.union(node.candidates) for node in nodes])
+    orders = [sorted(node.candidates, key=(-own).__getitem__) for node, own in zip(nodes, costs, strict=True)]
+    sides = (
+        node.model.terms.union(side)
+        for node, order in zip(nodes, orders, strict=True)
+        for side in (order[:1], order[1:])
+    )
+    found = fits.subsets(list(sides))
+    return [(found[2 * at], order[1:], found[2 * at + 1].deviance) for at, order in enumerate(orders)]

@@ -8,12 +8,14 @@ import numpy as np
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.neighbours import neighbouring_deviances
 from solvers.engines.separation import refuse_separation
+from solvers.engines.submodels import Submodels
 from solvers.kernels.parallel import parallel_map
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.summary import covariance_of
 from solvers.subsets.fits import Fits, Subset, Terms, tabulated
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 TOLERANCE = 1e-7  # on the gradient; the deviance's error is about its square
@@ -34,7 +36,7 @@ class LikelihoodFits(Fits):
             self._keep(terms, point.deviance[0], len(point.support) // self.problem.predictors)
         return self._subsets[terms]
 
-    def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints]:
+    def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints, Mask]:
         others = {term: terms ^ {term} for term in changes.tolist()}
         if new := [term for term, other in others.items() if other not in self._subsets]:
             self._fit_together(terms, new)
@@ -43,6 +45,24 @@ class LikelihoodFits(Fits):
             points = parallel_map(partial(self._solve, near=start), list(map(self.independent, alone)), work)
             self._points.update(zip(alone, points, strict=True))
         return tabulated([self.subset(other) for other in others.values()])
+
+    def subsets(self, many: list[Terms]) -> list[Subset]:
+        """The fits on each of these, which are quicker together."""
+        if new := list(dict.fromkeys(terms for terms in many if terms not in self._subsets)):
+            self.check_time()
+            marks = self._marks(new)
+            for terms, deviance, rank in zip(
+                new, self._submodels.deviances(marks), marks.sum(axis=1), strict=True
+            ):
+                if deviance >= 0:
+                    self._keep(terms, deviance, int(rank))
+        return list(map(self.subset, many))
+
+    def costs(self, many: list[Terms]) -> Floats:
+        """For each of these models, about what it would lose with each term."""
+        return self._submodels.costs(self._marks(many)) @ (
+            self._owners[:, None] == np.arange(len(self.spans))
+        )
 
     def point(self, terms: Terms) -> Path:
         if terms not in self._points:
@@ -71,6 +91,25 @@ class LikelihoodFits(Fits):
         point, loss = self.point(terms), self.problem.loss
         reach = np.where(np.isin(np.arange(loss.size), point.support), np.inf, 0.0)
         refuse_separation(loss, ElasticNetPenalty.none(-reach, reach), point)
+
+    @lazy
+    def _submodels(self) -> Submodels:
+        """From the model with all terms, unless that comes too near to a perfect fit to tell of others."""
+        loss, columns = self.problem.loss, np.array(self.columns(self.usable))
+        assert isinstance(loss, Likelihood)
+        typical = 2 * len(columns) < loss.n and not self.is_perfect(self.subset(self.usable))
+        return Submodels(loss, self.point(self.usable if typical else Terms()), columns)
+
+    @lazy
+    def _owners(self) -> Ints:
+        """The term of each column that varies."""
+        return np.repeat(np.arange(len(self.spans)), self.widths)
+
+    def _marks(self, many: list[Terms]) -> Mask:
+        marks = np.zeros((len(many), len(self.spans)), bool)
+        for row, terms in zip(marks, many, strict=True):
+            row[list(terms)] = True
+        return marks[:, self._owners]
 
     def _keep(self, terms: Terms, deviance: float, rank: int) -> None:
         total = max(float(deviance * self.problem.total_weight), self.floor)

@@ -88,6 +88,23 @@ def test_best_subset_is_exact(post, family, seeds, collinear):
         assert ("collinear_columns" in codes(answer)) == collinear
 
 
+@pytest.mark.parametrize(
+    ("family", "intercept"), [("multinomial", True), ("binomial", False), ("gamma", True)]
+)
+def test_best_subset_agrees_with_a_fit_of_every_subset(post, family, intercept):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(90, 6)) + random.normal(size=(90, 1))
+    z = X @ random.normal(size=6) / 3 + random.logistic(size=90)
+    y = {"multinomial": np.digitize(z, [-1, 1]), "binomial": 1 * (z > 0), "gamma": np.exp(z / 2)}[family]
+    body = table(X, y) | {"family": family, "intercept": intercept}
+    steps = post("/v1/select", body)["steps"]
+    assert len(steps) == 6
+    for size, step in enumerate(steps, 1):
+        subsets = combinations([f"x{j}" for j in range(6)], size)
+        fits = [post("/v1/fit", body | {"method": "ols", "features": list(each)}) for each in subsets]
+        assert step["deviance"] == pytest.approx(min(fit["summary"]["deviance"] for fit in fits), rel=1e-9)
+
+
 def test_the_best_subset_need_not_have_the_least_deviance_of_its_size(post):
     random = np.random.default_rng(3)
     x, level = random.normal(size=200), np.arange(200) % 40
