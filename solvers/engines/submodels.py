@@ -59,8 +59,8 @@ class Submodels:
     def _inverses(self, used: Mask) -> Floats:
         """Of each one's part of the Hessian, at a unit diagonal, and padded with zeros."""
         inverses, some = np.zeros((len(used), *self.hessian.shape)), np.flatnonzero(used.any(axis=0))
-        own, square = used[:, some], np.ix_(some, some)
+        own = used[:, some]
         both = own[:, :, None] & own[:, None]
-        blocks = self.hessian[square] * both + (RIDGE + ~own)[:, None] * np.eye(len(some))
-        inverses[:, *square] = np.linalg.inv(blocks) * both
+        blocks = self.hessian[some[:, None], some] * both + (RIDGE + ~own)[:, None] * np.eye(len(some))
+        inverses[:, some[:, None], some] = np.linalg.inv(blocks) * both
         return inverses

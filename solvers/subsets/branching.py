@@ -111,7 +111,7 @@ def _by_fitting(
                 waiting.append(_Node(child, reached, rest, node.bound))
 
     while waiting:
-        nodes = []
+        nodes: list[_Node] = []
         while waiting and len(nodes) < TOGETHER:
             if not promising(node := waiting.pop()):
                 continue

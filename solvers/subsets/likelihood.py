@@ -36,7 +36,7 @@ class LikelihoodFits(Fits):
             self._keep(terms, point.deviance[0], len(point.support) // self.problem.predictors)
         return self._subsets[terms]
 
-    def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints, Mask]:
+    def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints]:
         others = {term: terms ^ {term} for term in changes.tolist()}
         if new := [term for term, other in others.items() if other not in self._subsets]:
             self._fit_together(terms, new)
