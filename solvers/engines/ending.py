@@ -13,6 +13,7 @@ from solvers.types.errors import Refusal
 from solvers.types.path import Path, join
 
 STRETCH = 12  # lambdas solved between checks
+ROOM = 8  # With each further so many rows to a coefficient, separation is rarer and the stretches are longer.
 TOLERANCE = 1e-5  # a looser fit may stop before a separating direction has gone flat
 
 
@@ -36,7 +37,8 @@ def until_separated(
         return False
 
     stretches: list[Path] = []
-    for span in chunks(slice(0, len(lambdas)), STRETCH):
+    length = STRETCH * int(np.clip(loss.n // (ROOM * loss.size + 1), 1, 5))
+    for span in chunks(slice(0, len(lambdas)), length):
         path = solve(span, start)
         # Separation may pass, but a solution that went through it keeps an outsize coefficient.
         suspects = sorted({int(np.abs(path.values).max(axis=1, initial=0.0).argmax()), len(path) - 1})

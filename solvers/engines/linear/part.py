@@ -88,7 +88,7 @@ class Part:
     def first_met(self, moves: Floats) -> Floats:
         """The share of these moves from the start at which each row outside the part meets a knot."""
         shares = np.full(len(moves), np.inf)
-        for knots in self.knots.T:
+        for knots in self.knots.T[self.program.rows.present]:
             share = (knots - self.start.products) / moves
             np.fmin(shares, share, out=shares, where=share >= 0)
         shares[self.rows] = np.inf
@@ -101,7 +101,7 @@ class Part:
     def crossed(self, products: Floats) -> Mask:
         """Which rows outside the part have passed a knot."""
         crossed = np.zeros(products.shape, bool)
-        for knots in self.knots.T:
+        for knots in self.knots.T[self.program.rows.present]:
             crossed |= (products > knots) != (self.start.products > knots)
         crossed[:, self.rows] = False
         return crossed

@@ -9,6 +9,7 @@ import numpy as np
 from solvers.engines.least_squares import LeastSquares
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 NUDGE = 1e-10
@@ -24,6 +25,11 @@ class Functions:
     @classmethod
     def of(cls, knots: tuple[Floats | float, ...], slopes: tuple[Floats | float, ...]) -> "Functions":
         return cls(*(np.stack(np.broadcast_arrays(*parts), axis=1) for parts in (knots, slopes)))
+
+    @lazy
+    def present(self) -> Ints:
+        """Which of the three knots any function has."""
+        return np.flatnonzero(np.isfinite(self.knots).any(axis=0))
 
 
 def segments(knots: Floats, slopes: Floats, values: Floats) -> Ints:

@@ -15,7 +15,7 @@ PROBES = 8
 
 def pinball(residuals: Floats, quantile: float) -> Floats:
     """Twice the pinball loss, which at the median is the absolute value."""
-    return np.asarray(np.abs(residuals) + (2 * quantile - 1) * residuals)
+    return np.abs(residuals) if quantile == 0.5 else np.abs(residuals) + (2 * quantile - 1) * residuals
 
 
 def null_intercept(loss: LeastSquares, quantile: float) -> float:
@@ -105,8 +105,9 @@ class QuantileProgram(Program):
         yardstick = np.where(lambdas > 0, penalty.unit * lambdas, 1.0)
         infeasibility = discount(penalty.violations(pull[:, :-1], b, lambdas), noise, loss.spread, yardstick)
         imbalance = loss.intercept * (np.abs(pull[:, -1]) - noise) / yardstick
-        errors *= 1 - noise[:, None]
-        gap = np.maximum(errors + points.duals * residuals, 0.0).sum(axis=1) - rounding
+        errors *= 1 - ROUNDINGS * EPS
+        errors += np.multiply(points.duals, residuals, out=residuals)
+        gap = np.maximum(errors, 0.0, out=errors).sum(axis=1) - rounding
         gap /= np.minimum(deviance + penalty.value(b, lambdas) + rounding, self.y_scale)
         kkt = np.maximum(np.maximum(infeasibility, imbalance), gap)
         return Path(lambdas, intercepts, np.arange(loss.size), b, kkt, deviance).trimmed()

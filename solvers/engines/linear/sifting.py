@@ -150,7 +150,7 @@ class Sifter:
     def _distances(self, here: Floats, there: Floats) -> Floats:
         """How near each row comes to a knot on a straight way."""
         low, high, distances = np.minimum(here, there), np.maximum(here, there), np.full(len(here), np.inf)
-        for knots in self.knots.T:
+        for knots in self.knots.T[self.program.rows.present]:
             np.minimum(distances, np.maximum(knots - high, low - knots), out=distances)
         return np.maximum(distances, 0.0) / self.program.mobility
 
