@@ -12,7 +12,7 @@ from solvers.path.study import Study
 from solvers.types.arrays import Floats, Ints, Mask, unit_weights
 from solvers.types.errors import Notice, Refusal, quoted
 from solvers.types.mapped import release
-from solvers.types.table import Column, Table, is_missing
+from solvers.types.table import Column, Table, is_missing, rows_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ class Sample:
             require_length(column, table.n_rows, role)
         rows, counts = _usable_rows(study, roles, table.incomplete.intersection(sources))
         if rows is not None:
-            table, roles = table.take(rows, sources), {role: column[rows] for role, column in roles.items()}
+            table, roles = (
+                table.take(rows, sources),
+                {role: rows_of(column, rows) for role, column in roles.items()},
+            )
 
         amounts = {
             role: numbers(roles[role], _title(study, role), role)
@@ -145,6 +148,7 @@ def _usable_rows(
                 f"{_title(study, 'weights')} is negative in {where}. Weights must be zero or more.", "weights"
             )
         weighty = weights != 0
+        release(weights)
     kept = weighty.copy()
 
     def drop(column: Column, title: str, at: str, remedy: str) -> None:
@@ -172,6 +176,6 @@ def _usable_rows(
             else f"Every row has a missing value (see {quoted(gappy or list(roles))})"
         )
         raise Refusal(f"{cause}, so no rows are left to fit.", "weights" if weightless == n else "data")
-    return None if used == n else np.flatnonzero(kept), RowCounts(
-        used, n - used - weightless, weightless, imputed
-    )
+    narrow: type[np.integer] = np.int32 if n < 2**31 else np.int64
+    rows = None if used == n else np.flatnonzero(kept).astype(narrow)
+    return rows, RowCounts(used, n - used - weightless, weightless, imputed)

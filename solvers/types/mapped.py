@@ -15,6 +15,10 @@ STREAMED_BYTES = 512 << 20
 _STRETCH = 1 << 20  # rows
 
 
+class _Spill(mmap.mmap):
+    """A copy from a streamed table, which is streamed whatever its size."""
+
+
 def release(values: Floats) -> None:
     """Give back the resident pages of a streamed array; reading brings them in again."""
     if (mapping := _streamed(values)) is not None and hasattr(mmap, "MADV_DONTNEED"):
@@ -22,10 +26,10 @@ def release(values: Floats) -> None:
 
 
 def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
-    """These rows of a table's picked columns. A copy that is large enough to stream goes to a nameless
+    """These rows of a table's picked columns. A large copy from a streamed table goes to a nameless
     temporary file, which lasts as long as the array."""
     size = 8 * len(picks) * len(rows)
-    if size <= STREAMED_BYTES or _streamed(numbers) is None:
+    if size <= STREAMED_BYTES / 8 or _streamed(numbers) is None:
         need_memory(size, "a copy of the rows in use")
         copy = np.empty((len(picks), len(rows)))
         for pick, target in zip(picks, copy, strict=True):
@@ -39,7 +43,7 @@ def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
                 file.write(numbers[pick].take(rows[start : start + _STRETCH]).data)
                 release(numbers)
         file.flush()
-        mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+        mapping = _Spill(file.fileno(), size, access=mmap.ACCESS_READ)
     return np.ndarray((len(picks), len(rows)), np.float64, mapping)
 
 
@@ -47,4 +51,6 @@ def _streamed(values: Floats) -> mmap.mmap | None:
     owner: object = values
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return owner if isinstance(owner, mmap.mmap) and len(owner) > STREAMED_BYTES else None
+    if isinstance(owner, _Spill) or (isinstance(owner, mmap.mmap) and len(owner) > STREAMED_BYTES):
+        return owner
+    return None

@@ -113,6 +113,10 @@ class Table:
         return {}
 
 
+def rows_of(column: Column, rows: Ints) -> Column:
+    return column[rows] if isinstance(column, Labels) else np.asarray(copy_rows(column[None], [0], rows)[0])
+
+
 def is_missing(column: Column) -> Mask:
     if isinstance(column, Labels):
         return column.codes < 0
