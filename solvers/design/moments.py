@@ -9,6 +9,7 @@ import numpy as np
 
 from solvers.design.blocks import Dense
 from solvers.design.matrix import Design
+from solvers.kernels.centring import move_and_scale
 from solvers.kernels.parallel import chunks
 from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
@@ -52,13 +53,8 @@ class Moments:
 
     def gram(self, count: int, centred: bool, factor: Floats) -> Floats:
         """The mean products of the first `count` columns, centred or not, each column times its factor."""
-        gap = self._gaps[:count]
-        gram = np.multiply.outer(gap, -self.weight * gap)
-        gram += self.sums[:count, :count]
-        if not centred:
-            gram += np.multiply.outer(self.means[:count], self.weight * self.means[:count])
-        gram *= factor / self.weight
-        gram *= factor[:, None]
+        gram = np.empty((count, count))
+        move_and_scale(self.sums, self.weight, self._gaps, self.means * (not centred), factor, gram)
         return gram
 
     def products_with_last(self, centred: bool) -> Floats:

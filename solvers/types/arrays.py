@@ -12,7 +12,7 @@ Mask = NDArray[np.bool_]
 
 EPS = float(np.finfo(np.float64).eps)
 
-_ONE = np.ones(1).tobytes()
+_ONE = np.frombuffer(np.ones(1).tobytes())
 
 
 def read_only(values: Floats) -> Floats:

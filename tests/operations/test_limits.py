@@ -10,6 +10,7 @@ from app.memory import resident
 from app.routes.computing import BY_NAME
 from app.routes.examples import examples_of
 from app.services import fitting
+from app.work import budget
 from solvers.methods import METHODS
 from solvers.types.watch import Watch, checkpoint, need_memory, watched
 
@@ -160,3 +161,12 @@ def test_every_method_reports_progress_and_lets_a_stop_through(client, name):
     for share in (0.3, 0.6):
         with watched(StopAt(int(share * len(whole.seen)))), pytest.raises(Stopped):
             BY_NAME["cv"].run(body, context)
+
+
+@pytest.mark.parametrize(("held", "room", "trims"), [(100, 4000, 0), (300, 4000, 1), (100, 400, 1)])
+def test_only_a_little_freed_memory_is_kept(monkeypatch, held, room, trims):
+    own, calls = budget.Budget(resident() + (room << 20)), []
+    monkeypatch.setattr(budget, "resident", lambda: own.idle + (held << 20))
+    monkeypatch.setattr(budget, "trim", lambda: calls.append(1))
+    own.tidy()
+    assert len(calls) == trims

@@ -6,8 +6,10 @@ from scipy import sparse
 
 from solvers.design.blocks import Dense, Sparse
 from solvers.design.factored import has_sparse_gram
+from solvers.design.learning import learn_encoding
 from solvers.design.matrix import Design
 from solvers.types import mapped
+from solvers.types.table import Labels, Table
 from tests.solvers.problems import draw, request
 
 
@@ -110,3 +112,18 @@ def test_one_long_row_fills_the_gram_matrix(n):
     full = sparse.vstack([thin, np.ones((1, p))], format="csr")
     assert has_sparse_gram(Design(n, [Sparse.of(thin)], [np.arange(p)]))
     assert not has_sparse_gram(Design(n + 1, [Sparse.of(full)], [np.arange(p)]))
+
+
+def test_columns_are_found_alike_by_search_and_by_index():
+    names = [f"x{j}" for j in range(20)]
+    table = Table(names, np.arange(20.0)[:, None], names)
+    for j in [*range(19, -1, -1), 19]:
+        assert table[f"x{j}"] == [j] and f"z{j}" not in table
+
+
+def test_a_level_is_seen_however_late_it_comes():
+    labels = {"c": Labels(np.repeat([0, 2], [5000, 1]), ["a", "unused", "z"])}
+    table = Table(["c"], np.empty((0, 5001)), [], labels)
+    encoding = learn_encoding(table, ["c"], np.ones(5001), intercept=True, unpenalized=None)
+    assert encoding.names == ["c[z]"]
+    assert encoding.design(table)[0].times(np.ones((1, 1)))[0].tolist() == [0] * 5000 + [1]
