@@ -59,15 +59,15 @@ def _nested(text: memoryview) -> list[slice]:
         quotes = start + np.flatnonzero(chunk == ord('"'))
         if (codes[quotes - 1] == ord("\\")).any():
             return []
-        curled = chunk | (ord("{") - ord("["))
+        curled = chunk | (ord("{") - ord("["))  # Square brackets become curly ones.
         brackets = start + np.flatnonzero((curled == ord("{")) | (curled == ord("}")))
-        brackets = brackets[np.searchsorted(quotes, brackets) % 2 == in_string]
+        brackets = brackets[np.searchsorted(quotes, brackets) % 2 == in_string]  # those outside strings
         opens = curled[brackets - start] == ord("{")
         depths = depth + np.cumsum(2 * opens - 1)
         ends += brackets[depths == 1 + opens].tolist()
         depth, in_string = depths[-1] if len(depths) else depth, (in_string + len(quotes)) % 2
         if len(ends) > 2 * _MOST_SPANS:
             return []
-    return (
-        [] if depth else [slice(first, last + 1) for first, last in zip(ends[::2], ends[1::2], strict=True)]
-    )
+    if depth:
+        return []
+    return [slice(first, last + 1) for first, last in zip(ends[::2], ends[1::2], strict=True)]

@@ -46,7 +46,7 @@ def test_a_damaged_long_body_fares_as_a_short_one_does(table, as_long):
     bodies = [sound]
     for _ in range(300):
         at = chance.randrange(len(sound))
-        odd = chance.choice([b"", b"NaN", *(bytes([byte]) for byte in b'[]{}",:\\ 0+.e')])
+        odd = chance.choice([b"", b"NaN", *(bytes([byte]) for byte in b'[]{}",:\\ 0+.e\0\r\n\xff')])
         bodies.append(sound[:at] + odd + sound[at + chance.randrange(2) :])
     short = list(map(read, bodies))
     as_long()
