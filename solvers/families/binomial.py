@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit, gammaln, log_ndtr, logit, ndtr, ndtri, xlogy
 
 from solvers.families.base import Curvature, Family, Label, OutOfRange, Response
-from solvers.types.arrays import Floats, Ints
+from solvers.kernels import scores
+from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.errors import Refusal, quoted
 from solvers.types.options import option
 from solvers.types.table import Column, Labels, label_of
@@ -83,15 +84,12 @@ class Binomial(Family):
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         if self.link == "logit":
-            # In place, and with no function that numpy does not vectorize: this is the hot loop.
-            odds = np.negative(eta)
-            if far := not odds.max() <= 700:
-                np.minimum(odds, 700.0, out=odds)
-            np.exp(odds, out=odds)
-            odds += 1
-            loss = np.log(odds)
-            loss += (1 - y) * eta + np.maximum(-700.0 - eta, 0.0) if far else (1 - y) * eta
-            return loss, np.subtract(y, np.reciprocal(odds, out=odds), out=odds)
+            # Exponentials are left to numpy, which vectorizes them: this is the hot loop.
+            rows = np.ascontiguousarray(eta).reshape(-1, len(y))
+            odds = np.exp(against := scores.log_odds_against(rows), out=against)
+            loss = np.log(np.add(odds, 1, out=odds))
+            scores.finish_logistic(rows, read_only(y), loss, odds)
+            return loss.reshape(eta.shape), odds.reshape(eta.shape)
         if self.link == "probit":
             event, other, density = log_ndtr(eta), log_ndtr(-eta), -0.5 * (eta * eta + np.log(2 * np.pi))
         else:

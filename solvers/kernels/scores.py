@@ -1,9 +1,11 @@
-"""Weighting the losses and scores that a family gives for each row."""
+"""The losses and scores that a family gives for each row."""
 
 import numpy as np
 
-from solvers.kernels.compile import brief_kernel
+from solvers.kernels.compile import brief_kernel, kernel
 from solvers.types.arrays import Floats
+
+FAR = 700.0  # Beyond this an exponential overflows.
 
 
 @brief_kernel
@@ -25,3 +27,22 @@ def weigh(losses: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floa
                 total += score
             sums[k, c] = total
     return totals, sums
+
+
+@kernel
+def log_odds_against(eta: Floats) -> Floats:
+    out = np.empty(eta.shape)
+    for k in range(len(eta)):
+        for i in range(eta.shape[1]):
+            out[k, i] = FAR if eta[k, i] < -FAR else -eta[k, i]
+    return out
+
+
+@kernel
+def finish_logistic(eta: Floats, y: Floats, losses: Floats, scores: Floats) -> None:
+    """`scores` come as the events' inverse probabilities, and `losses` as the logarithms of those."""
+    for k in range(len(eta)):
+        row, loss, score = eta[k], losses[k], scores[k]
+        for i in range(len(y)):
+            loss[i] += (1 - y[i]) * row[i] + (-FAR - row[i] if row[i] < -FAR else 0.0)
+            score[i] = y[i] - 1 / score[i]
