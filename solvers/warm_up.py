@@ -1,13 +1,12 @@
 """Compile, or load from disk, every kernel, so that no request waits for one."""
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
-from solvers.families import Gaussian, Multinomial, Poisson
+from solvers.engines.quadratic import factored
+from solvers.families import Binomial, Gaussian, Multinomial, Poisson
 from solvers.inference.bayes.posterior import posterior
 from solvers.methods import FusedLasso, GroupLasso, LadLasso, Lasso, Mcp, Visa
 from solvers.methods.tree import Tree
@@ -35,11 +34,16 @@ def warm_up() -> None:
             trace(study, remedy, Grid(count=2, min_ratio=0.9))
     cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
     fit(Study(table, ["x"], np.arange(12.0) % 3, family=Multinomial()), Lasso(), 0.01)
+    fit(Study(table, ["x"], np.arange(12.0) % 2, family=Binomial()), Lasso(), 0.01)
     cross_validate(study, [Tree(1)], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
-    gram = FactoredGram.of(csc_array(random.normal(size=(4, 3))), np.zeros((3, 1)))
-    solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
-    solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([1e-6]), np.zeros((1, 3)))
+    columns = Design.of(random.normal(size=(3, 5)) + 3 * np.arange(-2, 3))
+    gram = factored(columns, np.arange(3), np.ones((1, 1, 5)), True)[0]
+    for aim in (1e-2, 1e-9):  # in single and double precision
+        solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
+        solver.times(
+            solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([aim]), np.zeros((1, 3)))
+        )
     Design.of(np.eye(2)).rough_dots(np.eye(2))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search(time_limit=3600))  # Compiling counts.
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import csc_array, csr_array
 
 from solvers.design.rounded import Sketch
 from solvers.kernels import dense, sparse
-from solvers.kernels.lanes import LANES, aligned_zeros
+from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.lazy import lazy
@@ -165,29 +166,28 @@ class Sparse:
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, len(self.centre)))
-        sparse.moments(*_arrays(self.entries.matrix), not self.by_columns, weights, means, variances)
+        sparse.moments(*arrays(self.entries.matrix), not self.by_columns, weights, means, variances)
         return means, variances
 
     def add_times(self, b: Floats, rows: slice, out: Floats) -> None:
-        scaled = b * self.factor
-        out -= (scaled @ self.centre)[:, None]
-        if self._whole(rows):
-            _scatter(self.entries.matrix, scaled, np.arange(b.shape[1]), out)
-        else:
-            _collect(self.entries.by_rows, scaled, rows.start, out)
+        for part in chunks(slice(0, len(b)), LANES):
+            shifts = sparse.rescale(self.centre, self.factor, lanes := in_lanes(b[part]))
+            if self._whole(rows):
+                products = _scatter(self.entries.matrix, lanes, np.arange(len(lanes)), out.shape[1])
+            else:
+                products = _collect(self.entries.by_rows, lanes, rows)
+            sparse.add_shifted(products, shifts, out[part])
 
     def dots(self, r: Floats, rows: slice | Ints) -> Floats:
-        out = np.multiply.outer(-r.sum(axis=1), self.centre)
-        if self._whole(rows):
-            _collect(self.entries.matrix, r, 0, out)
-        else:
-            _scatter(
-                self.entries.by_rows,
-                r,
-                np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows,
-                out,
-            )
-        return np.multiply(out, self.factor, out=out)
+        out = np.empty((len(r), p := len(self.centre)))
+        for part in chunks(slice(0, len(r)), LANES):
+            if self._whole(rows):
+                products = _collect(self.entries.matrix, in_lanes(r[part]), slice(0, p))
+            else:
+                lines = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+                products = _scatter(self.entries.by_rows, in_lanes(r[part]), lines, p)
+            sparse.standardize(products, r[part].sum(axis=1), self.centre, self.factor, out[part])
+        return out
 
     def rough_dots(self, r: Floats) -> tuple[Floats, Floats]:
         return self.dots(r, slice(0, r.shape[1])), np.zeros(len(self.centre))
@@ -195,7 +195,7 @@ class Sparse:
     def gram(self, rows: Ints, weights: Floats) -> Floats:
         p = len(self.centre)
         half, sums = np.zeros((p, p)), np.zeros(p)
-        sparse.add_pairs(*_arrays(self.entries.by_rows), rows, weights, half, sums)
+        sparse.add_pairs(*arrays(self.entries.by_rows), rows, weights, half, sums)
         sparse.complete_gram(half, self.centre, sums - self.centre * weights.sum() / 2, self.factor)
         return half
 
@@ -211,7 +211,7 @@ class Sparse:
         return self.by_columns and isinstance(rows, slice) and rows == slice(0, self.entries.matrix.shape[0])
 
 
-def _arrays(matrix: csr_array | csc_array) -> tuple[Ints, Ints, Floats]:
+def arrays(matrix: csr_array | csc_array) -> tuple[Ints, Ints, Floats]:
     return (
         matrix.indptr.astype(np.int32, copy=False),
         matrix.indices.astype(np.int32, copy=False),
@@ -219,23 +219,21 @@ def _arrays(matrix: csr_array | csc_array) -> tuple[Ints, Ints, Floats]:
     )
 
 
-def _collect(matrix: csr_array | csc_array, vectors: Floats, first: int, out: Floats) -> None:
-    """Add the products of the vectors with each compressed line from `first` on."""
-    for part in chunks(slice(0, len(vectors)), LANES):
-        sparse.collect(*_arrays(matrix), in_lanes(vectors[part]), first, out[part])
+def _collect(matrix: csr_array | csc_array, lanes: Floats, lines: slice) -> Floats:
+    """The products of the lanes with each of these compressed lines."""
+    sparse.collect(*arrays(matrix), lanes, lines.start, out := aligned(lines.stop - lines.start, LANES))
+    return out
 
 
-def _scatter(matrix: csr_array | csc_array, vectors: Floats, lines: Ints, out: Floats) -> None:
-    """Add the combinations of these compressed lines that the vectors give."""
-    for part in chunks(slice(0, len(vectors)), LANES):
-        lanes = aligned_zeros(out.shape[1], LANES)
-        sparse.scatter(*_arrays(matrix), vectors[part], lines, lanes)
-        sparse.add_transposed(lanes, out[part])
+def _scatter(matrix: csr_array | csc_array, lanes: Floats, lines: Ints, length: int) -> Floats:
+    """The combinations of these compressed lines that the lanes give."""
+    sparse.scatter(*arrays(matrix), lanes, lines, out := aligned_zeros(length, LANES))
+    return out
 
 
-def in_lanes(vectors: Floats) -> Floats:
+def in_lanes(vectors: Floats, dtype: DTypeLike = np.float64) -> Floats:
     """Up to `LANES` vectors side by side; the last one fills the rest."""
-    lanes = aligned_zeros(vectors.shape[1], LANES)
+    lanes = aligned(vectors.shape[1], LANES, dtype)
     sparse.transpose(np.ascontiguousarray(vectors), lanes)
     return lanes
 

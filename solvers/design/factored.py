@@ -1,16 +1,18 @@
 """A Gram matrix that is too large to form densely, kept sparse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from solvers.design.blocks import Sparse, in_lanes
+from solvers.design.blocks import Sparse, arrays, in_lanes
 from solvers.design.matrix import Design
 from solvers.kernels import sweeps
-from solvers.kernels.lanes import LANES, aligned_zeros
+from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
 
@@ -22,11 +24,21 @@ class FactoredGram:
 
     matrix: csc_array
     factors: sweeps.Factors
+    gross: Floats  # the diagonal of `A'A`
 
     @classmethod
     def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> "FactoredGram":
-        indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-        return cls(matrix, sweeps.Factors(*indices, matrix.data, np.ascontiguousarray(q), square))
+        starts, places, data, gross = sweeps.padded(*arrays(matrix), square)
+        return cls(matrix, sweeps.Factors(starts, places, data, np.ascontiguousarray(q), square), gross)
+
+    @lazy
+    def diagonal(self) -> Floats:
+        return np.asarray(self.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q))
+
+    @lazy
+    def in_single(self) -> "FactoredGram":
+        data, q = (cast(Floats, part.astype(np.float32)) for part in (self.factors.data, self.factors.q))
+        return replace(self, factors=self.factors._replace(data=data, q=q))
 
     def select(self, columns: Ints) -> "FactoredGram":
         part, square = self.matrix[:, columns], self.factors.square
@@ -34,13 +46,13 @@ class FactoredGram:
 
     def images(self, b: Floats) -> Floats:
         """The compressed columns times `b`, above `Q'b`, for `b` in lanes."""
-        out = aligned_zeros(self.matrix.shape[0] + self.factors.q.shape[1], LANES)
+        out = aligned_zeros(self.matrix.shape[0] + self.factors.q.shape[1], LANES, b.dtype)
         sweeps.scatter(self.factors, b, out)
         return out
 
     def products(self, images: Floats) -> Floats:
-        """The Gram matrix times the coefficients with these images, a row for each lane."""
-        out = np.empty((LANES, len(self.factors.q)))
+        """The Gram matrix times the coefficients with these images, in lanes."""
+        out = aligned(len(self.factors.q), LANES, images.dtype)
         sweeps.collect(self.factors, images, out)
         return out
 
@@ -57,13 +69,14 @@ class FactoredGram:
     def times(self, b: Floats) -> Floats:
         out = np.empty(b.shape)
         for part in chunks(slice(0, len(b)), LANES):
-            out[part] = self.products(self.images(in_lanes(b[part])))[: part.stop - part.start]
+            out[part] = self.products(self.images(in_lanes(b[part]))).T[: part.stop - part.start]
         return out
 
 
 def has_sparse_gram(design: Design) -> bool:
     """Whether its Gram matrix has hardly more entries than itself, as for categories with many levels."""
-    return not design.is_dense and _most_entries(design) <= 4 * design.n * design.entries_per_row
+    most = 4 * design.n * design.entries_per_row
+    return not design.is_dense and _even_entries(design) <= most and _most_entries(design) <= most
 
 
 def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Floats]:
@@ -94,7 +107,12 @@ def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Flo
 
 
 def _most_entries(design: Design) -> float:
-    """About the most that its Gram matrix can have: a column meets only those that share one of its rows."""
-    even = sum(np.minimum(block.lengths * design.entries_per_row, design.p).sum() for block in design.blocks)
+    """About the most that its Gram matrix can have."""
     more = sum(block.entries.unevenness for block in design.blocks if isinstance(block, Sparse))
-    return float(min(even + more, design.p**2))
+    return min(_even_entries(design) + more, design.p**2)
+
+
+def _even_entries(design: Design) -> float:
+    """The same if all rows were equally long: a column meets only those that share one of its rows."""
+    each = design.entries_per_row
+    return float(sum(np.minimum(block.lengths * each, design.p).sum() for block in design.blocks))

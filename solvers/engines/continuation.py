@@ -15,6 +15,7 @@ from solvers.types.path import Path, join, need_path
 from solvers.types.watch import checkpoint
 
 STEP_RATIO = 0.8  # longer steps down a wide or non-convex path get waypoints
+WAYPOINT_AIM = 1e-2  # as a share of lambda; where there is one minimum, a waypoint only shows the way
 
 
 def resting_point(loss: Loss, penalty: Penalty) -> tuple[Path, Evaluation]:
@@ -64,6 +65,10 @@ def solve_path(
             steps = steps[np.isin(steps, lambdas) | (steps > least)]
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
+        if screened and penalty.convex:
+            aims = np.where(
+                np.isin(steps, lambdas), aims, np.maximum(aims, WAYPOINT_AIM * penalty.unit * steps)
+            )
         if screened:
             path = solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -95,7 +96,13 @@ class LeastSquares(Loss):
         return deviance, weighted[:, None], np.zeros((len(path), 0))
 
     def minimize(
-        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+        self,
+        penalty: Penalty,
+        working: Ints,
+        lambdas: Floats,
+        aims: Floats,
+        start: Path,
+        there: Evaluation | None = None,
     ) -> Solutions:
         known, linear, gram = start.on(working), self.null_pull[None, working], None
         from_rows = self.gram is None and not self.sparse_gram
@@ -119,7 +126,8 @@ class LeastSquares(Loss):
             # Precision is nearly free here, and leaves the caller's own check room for its rounding.
             assert gram is not None
             values = penalty.solver(gram, known[-1]).solve(linear, lambdas, 0.02 * aims)
-        return Solutions(np.full((len(lambdas), 1), self.y_centre), values, None)
+        intercepts = np.full((len(lambdas), 1), self.y_centre)
+        return Solutions(intercepts, values, None, partial(self.evaluate, working, intercepts, values))
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         return self.gram_of(working)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -69,8 +70,7 @@ class Likelihood(Loss):
 
     def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
         part = Restriction(self, support)
-        loss, pull = part.evaluate(part.pack(intercepts, values), self.design)
-        return self.evaluation(loss, pull)
+        return self._everywhere(part, part.pack(intercepts, values))
 
     def scores(self, path: Path) -> tuple[Floats, Floats, Floats]:
         part = Restriction(self, path.support)
@@ -85,20 +85,32 @@ class Likelihood(Loss):
         return Evaluation(self._deviance(loss), np.ascontiguousarray(pull[:, :m]), pull[:, m:])
 
     def minimize(
-        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+        self,
+        penalty: Penalty,
+        working: Ints,
+        lambdas: Floats,
+        aims: Floats,
+        start: Path,
+        there: Evaluation | None = None,
     ) -> Solutions:
+        part = Restriction(self, working)
         if self.is_constant and not penalty.rest.any():
             null = self.null[[0] * len(lambdas)]
-            return Solutions(null.intercepts, null.on(working), None)
-        part = Restriction(self, working)
+            points = part.pack(null.intercepts, null.on(working))
+            return Solutions(*part.unpack(points), None, partial(self._everywhere, part, points))
         known = part.pack(start.intercepts, start.on(working))
         steps, aims = np.append(start.lambdas, lambdas), np.append(np.zeros(len(start)), aims)
-        newton = Newton(part, penalty, steps, aims, known)
+        met = None
+        if there:
+            met = (
+                there.deviance / 2 + self.saturated,
+                part.pack(there.intercept_pull, there.pull.take(working, axis=1)),
+            )
+        newton = Newton(part, penalty, steps, aims, known, met)
         newton.run()
         state, new = newton.state, slice(len(start), None)
-        return Solutions(
-            *part.unpack(state.points[new]), self.evaluation(state.losses[new], state.pulls[new])
-        )
+        points, found = state.points[new], self.evaluation(state.losses[new], state.pulls[new])
+        return Solutions(*part.unpack(points), found, partial(self._everywhere, part, points))
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)
@@ -126,6 +138,9 @@ class Likelihood(Loss):
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         score, curvature = self._typical
         return np.asarray(score + curvature * (np.abs(intercepts).max(axis=1, initial=0.0) + reach))
+
+    def _everywhere(self, part: Restriction, points: Floats) -> Evaluation:
+        return self.evaluation(*part.evaluate(points, self.design))
 
     def _deviance(self, loss: Floats) -> Floats:
         return np.maximum(2 * (loss - self.saturated), 0.0)

@@ -1,7 +1,7 @@
 """What the path loop asks of a loss, and the certificate that it gives each solution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,9 @@ class Evaluation:
     pull: Floats
     intercept_pull: Floats
 
+    def __getitem__(self, at: slice) -> "Evaluation":
+        return Evaluation(self.deviance[at], self.pull[at], self.intercept_pull[at])
+
 
 @dataclass(frozen=True, eq=False)
 class Solutions:
@@ -36,6 +39,7 @@ class Solutions:
     intercepts: Floats
     values: Floats
     evaluation: Evaluation | None
+    everywhere: Callable[[], Evaluation]  # as `Loss.evaluate` would give it
 
 
 def needs_screening(size: int, n: int) -> bool:
@@ -69,11 +73,18 @@ class Loss(ABC):
 
     @abstractmethod
     def minimize(
-        self, penalty: Penalty, working: Ints, lambdas: Floats, aims: Floats, start: Path
+        self,
+        penalty: Penalty,
+        working: Ints,
+        lambdas: Floats,
+        aims: Floats,
+        start: Path,
+        there: Evaluation | None = None,
     ) -> Solutions:
         """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`.
 
         `start` ends with the point to start from; solutions before it show where the path is heading.
+        `there` is the loss at those points, if it is known.
         """
 
     @abstractmethod

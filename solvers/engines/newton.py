@@ -5,6 +5,8 @@ passes. So neighbouring lambdas share both. With Hessian `H`, a solution is a fi
 `goal -> minimum of the penalized quadratic with that linear term -> H point + pull`. Goals vary
 smoothly along the path, so they are extrapolated to new lambdas and mixed by Anderson's method,
 while every point tried has exact zeros and respects its bounds.
+
+As classes separate, the curvature falls with lambda. So each lambda takes `H` times a `stiffness` of its own.
 """
 
 from typing import Protocol, cast
@@ -42,15 +44,23 @@ class Smooth(Protocol):
 
 
 class Newton:
-    """The first `len(known)` lambdas come with their points, which need not be solutions. After `run`,
-    `points` holds the best point found for each of the others, with its `losses` and `pulls`."""
+    """The first `len(known)` lambdas come with their points, which need not be solutions, and perhaps the
+    losses and pulls `met` there. After `run`, the state holds the same for the best point of each other."""
 
-    def __init__(self, loss: Smooth, penalty: Penalty, lambdas: Floats, aims: Floats, known: Floats) -> None:
+    def __init__(
+        self,
+        loss: Smooth,
+        penalty: Penalty,
+        lambdas: Floats,
+        aims: Floats,
+        known: Floats,
+        met: tuple[Floats, Floats] | None = None,
+    ) -> None:
         self.loss, self.penalty, self.lambdas, self.aims = loss, penalty, lambdas, aims
         count, self.m, self.started = len(lambdas), len(penalty.lower), len(known)
         self.state = state = secant.Window.empty(count, known.shape[1])
         state.points[: len(known)], state.finished[: len(known)] = known, True
-        state.losses[: len(known)], state.pulls[: len(known)] = loss.evaluate(known)
+        state.losses[: len(known)], state.pulls[: len(known)] = met or loss.evaluate(known)
         self.guesses = np.zeros_like(state.points)  # where an iterative solver starts
         # A short stretch is solved all at once.
         self.window = max(
@@ -61,7 +71,7 @@ class Newton:
         # A Hessian of four digits will do for a loose aim, until a lambda is slow to converge with it.
         self.rough = bool(lambdas[-1] > 0 and aims[-1] > ROUGH_AIM * penalty.unit * lambdas[-1])
         middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
-        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1])
+        self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], float(middle[0]))
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self) -> None:
@@ -89,14 +99,33 @@ class Newton:
             elif stale:
                 self._refresh(state.points[live.stop - 1].copy(), state.points[head])
 
-    def _refresh(self, centre: Floats, start: Floats) -> None:
-        """Build the Hessian at `centre`, and forget what was learned of the old one."""
+    def _refresh(self, centre: Floats, start: Floats, ahead: float | None = None) -> None:
+        """Build the Hessian at `centre`, and forget what was learned of the old one.
+
+        `ahead` is the centre's lambda, if that lies beyond the solutions at hand."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
+        points, pulls = state.points[recent], state.pulls[recent]
         self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
         self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
-        state.goals[recent] = self.model.goals(state.points[recent], state.pulls[recent])
+        products = self.model.times(points[:, : self.m])
+        self.stiffness = self._stiffness(products, ahead) if ahead else np.ones(len(self.lambdas))
+        state.goals[recent] = self.model.goals(points, pulls / self.stiffness[recent, None], products)
         state.remembered[:], state.plain[recent] = 0, True
         self.waste = self.age = 0
+
+    @np.errstate(all="ignore")
+    def _stiffness(self, products: Floats, ahead: float) -> Floats:
+        """The power of lambda that is 1 `ahead`, and matches the curvature between the last two solutions."""
+        last = slice(self.started - 2, self.started)
+        if len(products) > 1 and self.penalty.convex and self.lambdas[-1] > 0:
+            step, fall = (
+                np.diff(rows[last, : self.m], axis=0)[0] for rows in (self.state.points, self.state.pulls)
+            )
+            distances = np.log(self.lambdas / ahead)
+            power = np.log(step @ fall / (step @ (products[-2] - products[-1]))) / distances[last].mean()
+            if 0 < power < 1.2:
+                return np.exp(np.clip(power * distances, -1, 1))
+        return np.ones(len(self.lambdas))
 
     def _admit(self, stop: int) -> None:
         """Start the lambdas up to `stop` from the last point, with goals extrapolated from earlier ones."""
@@ -124,9 +153,9 @@ class Newton:
         self.started = stop
 
     def _trials(self, live: slice) -> Floats:
-        state = self.state
+        state, stiffness = self.state, self.stiffness[live]
         points = self.model.minimize(
-            state.goals[live], self.lambdas[live], self.aims[live], self.guesses[live]
+            state.goals[live], self.lambdas[live] / stiffness, self.aims[live] / stiffness, self.guesses[live]
         )
         if self.model.iterative:
             self.guesses[live] = points
@@ -161,4 +190,6 @@ class Newton:
             # Along a concave valley a whole step overshoots and a quarter crawls: seek a share between.
             gained = state.damping[live.start] > share
             state.damping[live.start] = 1 / (1 + (1 / share - 1) * (0.25 if gained else 5.0))
-        secant.mix(state, live.start, self.model.goals(state.points[live], state.pulls[live]))
+        if not state.finished.all():
+            pulls = state.pulls[live] / self.stiffness[live, None]
+            secant.mix(state, live.start, self.model.goals(state.points[live], pulls))

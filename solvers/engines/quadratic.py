@@ -10,7 +10,7 @@ from scipy.sparse import csc_array, hstack, vstack
 from solvers.design.factored import FactoredGram, has_sparse_gram, sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
-from solvers.kernels import intercepts
+from solvers.kernels import intercepts, sparse
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
 from solvers.types.arrays import Floats, Ints
@@ -64,16 +64,17 @@ class Quadratic:
             solver.times, solver, corner, np.ascontiguousarray(_divide(corner, root.plain_dots(ones))), True
         )
 
-    def goals(self, points: Floats, pulls: Floats) -> Floats:
+    def goals(self, points: Floats, pulls: Floats, products: Floats | None = None) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
-        products = self.times(points[:, : self.coupling.shape[1]])
+        if products is None:
+            products = self.times(points[:, : self.coupling.shape[1]])
         return intercepts.goals(points, pulls, products, self.coupling, self.corner)
 
     def minimize(self, goals: Floats, lambdas: Floats, aims: Floats, guesses: Floats) -> Floats:
         m = self.coupling.shape[1]
         if self.iterative:  # Sweeps pay for every digit, and the model is only right to about one.
             b = cast(IterativeSolver, self.solver).solve(
-                goals[:, :m], lambdas, 0.5 * aims, guesses[:, :m], 0.2
+                goals[:, :m], lambdas, 0.7 * aims, guesses[:, :m], 0.2
             )
         else:
             b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, 0.1 * aims)
@@ -149,5 +150,5 @@ def _corner(ones: Floats) -> Floats:
 
 
 def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:
-    data = matrix.data * factors[matrix.indices]
+    data = sparse.scaled(matrix.indices.astype(np.int32, copy=False), matrix.data, factors)
     return csc_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)

@@ -45,6 +45,8 @@ class Restriction:
     @lazy
     def slots(self) -> Ints:
         """Where each working coefficient stands in a flattened `(K, len(columns))` array."""
+        if self.predictors == 1:
+            return np.arange(len(self.working))
         predictor, column = np.divmod(self.working, max(self.whole.design.p, 1))
         return np.asarray(predictor * len(self.columns) + np.searchsorted(self.columns, column))
 

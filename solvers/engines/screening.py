@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.engines.loss import Evaluation, Loss
+from solvers.engines.loss import Evaluation, Loss, Solutions
 from solvers.kernels.screening import extremes
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -15,17 +15,20 @@ from solvers.types.watch import Tally
 BLOCK = 8  # lambdas checked together
 KNOWN = 3  # solutions that the next block is extrapolated from
 BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
-NEWCOMERS = 400  # coefficients that may join a small working set at once
+NEWCOMERS = 600  # coefficients that may join a small working set at once
+TREND = 0.75  # how much of the drift in a pull's share of lambda is expected to go on
 # A coefficient joins if it is expected to come within a margin of entering, as a share of lambda.
 LEAST_MARGIN, MOST_MARGIN = 0.02, 0.25
+CALM = 0.1  # Above this margin pulls are hard to foresee, and a block ends within `SHORT_RATIO` of the last.
+SHORT_RATIO = 0.62
 
 
 class Check(NamedTuple):
-    """A certified block. `pulls` are on all coefficients, and may be rough where they cannot matter.
-    `violations` are those of the `outsiders`, which are all that may belong in the working set."""
+    """A certified block. The pulls `there` are on all coefficients, and may be rough where they cannot
+    matter. `violations` are those of the `outsiders`, which are all that may belong in the working set."""
 
     path: Path
-    pulls: Floats
+    there: Evaluation
     outsiders: Ints
     violations: Floats
 
@@ -37,27 +40,31 @@ def solve_in_blocks(
     blocks: list[Path] = []
     done, slope, margin = 0, np.zeros(loss.size), 2 * LEAST_MARGIN
     required = always = penalty.free
+    met: Evaluation | None = None  # at the recent solutions, if exact
     allowed = aims / loss.yardstick(penalty, lambdas)
     tally = Tally(len(lambdas))
     need_path(min(BLOCK, len(lambdas)), loss.size)
     while done < len(lambdas):
         tally.reach(done)
         ahead = lambdas[done : done + BLOCK]
-        block = slice(done, done + int((ahead >= BLOCK_RATIO * ahead[0]).sum()))
+        last = recent.lambdas[-1]
+        least = BLOCK_RATIO * ahead[0] if margin < CALM else min(SHORT_RATIO * last, ahead[0])
+        block = slice(done, done + int((ahead >= least).sum()))
         steps, end = lambdas[block], lambdas[block.stop - 1]
         chosen = required.copy()
         chosen[recent.support] = True
         room = max(NEWCOMERS, 2 * len(recent.support), loss.n // 5)
-        entry = penalty.entry(pull + slope * (end - recent.lambdas[-1]) if done else pull)
+        level = 1 + (1 - TREND) * (end / last - 1) if done and last else 1.0
+        entry = penalty.entry(level * pull + TREND * (end - last) * slope if done else pull)
         entry[chosen] = 0
         # The first block has no slope to go by, and would take in far more than it needs.
-        guessed = room if done else max(NEWCOMERS // 2, loss.n // 5)
+        guessed = room if done else max(NEWCOMERS // 3, loss.n // 5)
         chosen[_largest(entry, (1 - margin) * end, guessed)] = True
         working = (chosen := penalty.closure(chosen)).nonzero()[0]
 
-        found = loss.minimize(penalty.select(working), working, steps, aims[block], recent)
-        path = Path(steps, found.intercepts, working, found.values, steps, steps)
-        path, pulls, outsiders, violations = _check(loss, penalty, chosen, path, found.evaluation)
+        found = loss.minimize(penalty.select(working), working, steps, aims[block], recent, met)
+        path, there, outsiders, violations = _check(loss, penalty, chosen, steps, found)
+        del found  # It holds a copy of the working set's columns.
         excess = violations - allowed[block, None]
         failed = (excess > 0).any(axis=1)
         good = int(failed.argmax()) if failed.any() else len(path)
@@ -65,30 +72,30 @@ def solve_in_blocks(
         # With no progress the working set only grows, so that the loop must end.
         required = (always if good else chosen).copy()
         required[missed] = True
-        expected = entry[np.append(working[found.values.any(axis=0)], missed)]
+        expected = entry[np.append(working[path.values.any(axis=0)], missed)]
         surprise = 1 - expected.min(where=expected > 0, initial=end) / end if end else 0.0
         margin = min(max(surprise + LEAST_MARGIN, margin / 2), MOST_MARGIN)
         if good:
-            back = max(good - 2, 0)
-            earlier, at = (pulls[back], steps[back]) if good > 1 else (pull, recent.lambdas[-1])
+            back, known, pulls = max(good - 2, 0), slice(max(good - KNOWN, 0), good), there.pull
+            earlier, at = (pulls[back], steps[back]) if good > 1 else (pull, last)
             pull, done = pulls[good - 1], done + good
             slope = (pull - earlier) * (1 / (steps[good - 1] - at or np.inf))
-            recent = path[max(good - KNOWN, 0) : good].trimmed()
+            recent, met = path[known].trimmed(), None if loss.design.rounds_well else there[known]
             blocks.append(path[:good])
     return join(blocks)
 
 
-def _check(loss: Loss, penalty: Penalty, chosen: Mask, path: Path, known: Evaluation | None) -> Check:
-    """`known` is the loss on the path's own coefficients, which are the `chosen` ones.
-
-    Rough pulls, with a bound on their error, clear most of the others. The rest get exact ones."""
-    design, scores = loss.design, None
+def _check(loss: Loss, penalty: Penalty, chosen: Mask, lambdas: Floats, found: Solutions) -> Check:
+    """Rough pulls, with a bound on their error, clear most coefficients that were not `chosen`. The rest get
+    exact ones."""
+    design, scores, known = loss.design, None, found.evaluation
+    path = Path(lambdas, found.intercepts, chosen.nonzero()[0], found.values, lambdas, lambdas)
     if design.rounds_well:
         deviance, scores, intercept_pull = loss.scores(path)
         rough, norms, errors = design.rough_dots(scores.reshape(-1, design.n))
         there = Evaluation(deviance, rough.reshape(len(path), -1), intercept_pull)
     else:
-        there = loss.evaluate(path.support, path.intercepts, path.values)
+        there = found.everywhere()
         norms, errors = np.zeros(len(path) * loss.predictors), np.zeros(design.p)
     held = penalty.holds(*extremes(there.pull, norms, errors, path.lambdas))
     near = np.arange(loss.size) if held is None else penalty.closure(chosen | ~held).nonzero()[0]
@@ -102,7 +109,7 @@ def _check(loss: Loss, penalty: Penalty, chosen: Mask, path: Path, known: Evalua
     there_near = replace(there, pull=there.pull.take(near, axis=1))
     kkt, violations = loss.certify(penalty.select(near), path, there_near, near)
     path = replace(path, kkt=kkt, deviance=there.deviance)
-    return Check(path, there.pull, near[outside], violations[:, outside])
+    return Check(path, there, near[outside], violations[:, outside])
 
 
 def _largest(scores: Floats, threshold: float, most: int) -> Ints:

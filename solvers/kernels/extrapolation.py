@@ -19,7 +19,7 @@ def extrapolated(known: Floats, points: Floats, new: Floats) -> Floats:
                     weights[i] *= (new[k] - known[other]) / (known[i] - known[other])
             reach += abs(weights[i])
         for i in range(len(known)):
-            row, point, weight = out[k], points[i], weights[i] if reach < 100 else 1.0 * (i == len(known) - 1)
+            row, point, weight = out[k], points[i], weights[i] if reach < 200 else 1.0 * (i == len(known) - 1)
             for j in range(len(row) if weight != 0 else 0):
                 row[j] += weight * point[j]
     return out
@@ -28,5 +28,4 @@ def extrapolated(known: Floats, points: Floats, new: Floats) -> Floats:
 def straight_on(known: Floats, points: Floats, new: Floats) -> Floats:
     """The line through the last two points, at the `new` lambdas. Entries that reach zero stay there."""
     guesses = extrapolated(known[-2:].copy(), np.ascontiguousarray(points[-2:]), new.copy())
-    guesses[~(guesses * points[-1] > 0)] = 0
-    return guesses
+    return np.where(guesses * points[-1] > 0, guesses, 0.0)

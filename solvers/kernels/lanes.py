@@ -4,6 +4,8 @@ Numba vectorizes only innermost loops, and cannot prefetch. With these the produ
 registers and read memory while they compute, at about twice the speed. LLVM lowers them to whatever
 vector instructions the processor has. Positions count entries from the start of a contiguous array,
 whatever its shape, and are not checked.
+
+Lanes have the precision of the array or number that they come from. Where single meets double, single wins.
 """
 
 import operator
@@ -15,6 +17,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
 
 from solvers.types.arrays import Floats
 
@@ -26,32 +29,51 @@ _INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
 _SUMS, _PAIRS = ir.VectorType(_INT, 2 * LANES), ir.VectorType(ir.FloatType(), 2 * LANES)
 
 
-def aligned_zeros(rows: int, width: int) -> Floats:
-    return aligned(rows, width, np.zeros)
+def aligned_zeros(rows: int, width: int, dtype: DTypeLike = np.float64) -> Floats:
+    return aligned(rows, width, dtype, np.zeros)
 
 
-def aligned(rows: int, width: int, make: Callable[[int], Floats] = np.empty) -> Floats:
-    """An array that starts on a cache line, where lanes load and store fastest."""
-    space = make(rows * width + LANES)
-    skip = -space.__array_interface__["data"][0] // 8 % LANES
+def aligned(
+    rows: int, width: int, dtype: DTypeLike = np.float64, make: Callable[..., Floats] = np.empty
+) -> Floats:
+    """An array whose lanes do not straddle cache lines, so that they load and store fastest."""
+    space = make(rows * width + LANES, dtype)
+    skip = -space.__array_interface__["data"][0] // space.itemsize % LANES
     return space[skip : skip + rows * width].reshape(rows, width)
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes of {dtype}")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(
+            manager, numba_type, ir.VectorType(manager[numba_type.dtype].get_value_type(), LANES)
+        )
 
 
-_lanes = LanesType()
+_lanes, _singles = LanesType(types.float64), LanesType(types.float32)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any = _VECTOR) -> Any:
+def _alike(builder: Any, vectors: Any) -> list[Any]:
+    """The vectors, all in the lowest of their precisions."""
+    narrow = next((vector.type for vector in vectors if vector.type != _VECTOR), _VECTOR)
+    return [vector if vector.type == narrow else builder.fptrunc(vector, narrow) for vector in vectors]
+
+
+def _of(dtype: Any) -> Any:
+    return _singles if dtype == types.float32 else _lanes
+
+
+def _lowest(*kinds: Any) -> Any:
+    return _singles if _singles in kinds else _lanes
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(data, [arguments[1]]), pointee.as_pointer())
 
@@ -64,9 +86,10 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -
 @intrinsic
 def load(typing: Any, array: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+        kind = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, arguments, kind), align=4, typ=kind)
 
-    return _lanes(array, types.int64), emit
+    return _of(array.dtype)(array, types.int64), emit
 
 
 @intrinsic
@@ -82,9 +105,11 @@ def peek(typing: Any, array: Any, position: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(
+            arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=4
+        )
 
-    return types.void(array, types.int64, _lanes), emit
+    return types.void(array, types.int64, _of(array.dtype)), emit
 
 
 @intrinsic
@@ -103,10 +128,21 @@ def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
+        first = builder.insert_element(ir.VectorType(arguments[0].type, LANES)(None), arguments[0], _INT(0))
         return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
 
-    return _lanes(types.float64), emit
+    return _of(value)(_of(value).dtype), emit
+
+
+@intrinsic
+def nonzero(typing: Any, value: Any) -> Any:
+    """Whether any lane is."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits, flags = ir.IntType(LANES), builder.fcmp_unordered("!=", arguments[0], arguments[0].type(None))
+        return builder.icmp_unsigned("!=", builder.bitcast(flags, bits), bits(0))
+
+    return types.boolean(value), emit
 
 
 @intrinsic
@@ -123,11 +159,11 @@ def total(typing: Any, value: Any) -> Any:
 @intrinsic
 def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, low, high = arguments
+        value, low, high = _alike(builder, arguments)
         raised = builder.select(builder.fcmp_ordered("<", value, low), low, value)
         return builder.select(builder.fcmp_ordered(">", raised, high), high, raised)
 
-    return _lanes(_lanes, _lanes, _lanes), emit
+    return _lowest(value, low, high)(value, low, high), emit
 
 
 @intrinsic
@@ -207,11 +243,11 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=("contract",))
+            return getattr(builder, instruction)(*_alike(builder, arguments), flags=("contract",))
 
-        return _lanes(_lanes, _lanes), emit
+        return _lowest(left, right)(left, right), emit
 
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if {a, b} <= {_lanes, _singles} else None)
 
 
 _define(operator.add, "fadd")

@@ -13,32 +13,30 @@ from solvers.types.arrays import Floats, Ints
 
 @kernel
 def collect(starts: Ints, columns: Ints, data: Floats, b: Floats, first: int, out: Floats) -> None:
-    """Add `(X @ b).T` to `out`, for the rows from `first` on. `b` has `LANES` columns."""
-    lane = np.empty(LANES)
-    for i in range(out.shape[1]):
-        sums = splat(0.0)
-        for entry in range(np.uint64(starts[first + i]), np.uint64(starts[first + i + 1])):
-            sums = sums + splat(data[entry]) * load(b, columns[entry] * LANES)
-        store(lane, 0, sums)
-        for k in range(len(out)):
-            out[k, i] += lane[k]
+    """`X @ b`, for the rows from `first` on."""
+    for i in range(len(out)):
+        entry, stop = np.uint64(starts[first + i]), np.uint64(starts[first + i + 1])
+        even = odd = splat(0.0)
+        while entry + np.uint64(4) <= stop:
+            for _ in range(4):
+                even, odd = odd, even + splat(data[entry]) * load(b, columns[entry] * LANES)
+                entry += np.uint64(1)
+        if entry < stop:  # The rest is padded to three, since a loop's end would be guessed wrong.
+            for _ in range(3):
+                at = min(entry, stop - np.uint64(1))
+                even, odd = odd, even + splat(data[at] * (entry < stop)) * load(b, columns[at] * LANES)
+                entry += np.uint64(1)
+        store(out, i * LANES, even + odd)
 
 
 @kernel
 def scatter(starts: Ints, columns: Ints, data: Floats, r: Floats, rows: Ints, out: Floats) -> None:
-    """Add `(r @ X[rows]).T` to `out`, which has `LANES` columns."""
-    lanes = np.zeros((64, LANES))
-    for low in range(0, len(rows), 64):
-        count = min(64, len(rows) - low)
-        for k in range(len(r)):
-            side = r[k, low:]
-            for i in range(count):
-                lanes[i, k] = side[i]
-        for i in range(count):
-            row, scale = rows[low + i], load(lanes, i * LANES)
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                at = columns[entry] * LANES
-                store(out, at, load(out, at) + splat(data[entry]) * scale)
+    """Add `X[rows].T @ r` to `out`."""
+    for i in range(len(rows)):
+        scale = load(r, i * LANES)
+        for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
+            at = columns[entry] * LANES
+            store(out, at, load(out, at) + splat(data[entry]) * scale)
 
 
 @kernel
@@ -49,12 +47,45 @@ def transpose(vectors: Floats, lanes: Floats) -> None:
 
 
 @kernel
-def add_transposed(lanes: Floats, out: Floats) -> None:
+def rescale(centre: Floats, factor: Floats, b: Floats) -> Floats:
+    """Put coefficients on the stored columns' scale, and return their products with the centre."""
+    sums, out = splat(0.0), np.empty(LANES)
+    for j in range(len(b)):
+        scaled = load(b, j * LANES) * splat(factor[j])
+        store(b, j * LANES, scaled)
+        sums = sums + scaled * splat(centre[j])
+    store(out, 0, sums)
+    return out
+
+
+@kernel
+def add_shifted(lanes: Floats, shifts: Floats, out: Floats) -> None:
+    """Add `(lanes - shifts).T` to `out`."""
     for low in range(0, len(lanes), 256):
         for k in range(len(out)):
-            target, source = out[k, low : low + 256], lanes[low:]
+            target, source, shift = out[k, low : low + 256], lanes[low:], shifts[k]
             for i in range(len(target)):
-                target[i] += source[i, k]
+                target[i] += source[i, k] - shift
+
+
+@kernel
+def standardize(lanes: Floats, sums: Floats, centre: Floats, factor: Floats, out: Floats) -> None:
+    """Vectors' products with the design's columns, from those with the stored ones and their `sums`."""
+    for low in range(0, len(lanes), 256):
+        for k in range(len(out)):
+            target, source, total = out[k, low : low + 256], lanes[low:], sums[k]
+            centres, factors = centre[low:], factor[low:]
+            for j in range(len(target)):
+                target[j] = (source[j, k] - total * centres[j]) * factors[j]
+
+
+@kernel
+def scaled(indices: Ints, data: Floats, factors: Floats) -> Floats:
+    """`data * factors[indices]`, in a third of the time."""
+    out = np.empty(len(data))
+    for entry in range(len(data)):
+        out[entry] = data[entry] * factors[np.uint64(indices[entry])]
+    return out
 
 
 @kernel

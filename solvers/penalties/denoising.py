@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.factored import FactoredGram
-from solvers.kernels import sweeps
 from solvers.kernels.hinges import Face
 from solvers.penalties.fused import FusedPenalty
 from solvers.penalties.polyhedral import ClusterSolver
@@ -23,7 +22,7 @@ class DenoisingPenalty(FusedPenalty):
         return Denoiser(self, gram.diagonal().copy())
 
     def sweeper(self, gram: FactoredGram) -> "Denoiser":
-        return Denoiser(self, sweeps.diagonal(gram.factors))
+        return Denoiser(self, gram.diagonal)
 
 
 @dataclass(frozen=True, eq=False)

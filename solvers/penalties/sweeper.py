@@ -18,6 +18,8 @@ PLAIN = 3  # sweeps before any extrapolation, which costs as much as two
 DEPTH = 6  # sweeps between extrapolations
 OVERSHOOT = 1.2  # of each step
 PATIENCE = 400, 3000  # the least and most sweeps to try; between them, about half the cost of a factor
+MOST_SINGLE = 100  # sweeps in single precision, after which rounding may be what holds them up
+SINGLE = 3e-7  # the least violation that they can reach, as a share of the terms that it is summed from
 MOST_FORMED = 8000  # coefficients whose Gram matrix may be formed after all
 
 
@@ -25,17 +27,26 @@ MOST_FORMED = 8000  # coefficients whose Gram matrix may be formed after all
 class _Window:
     """Solutions as `rows` and, last first, in lanes. So they keep their lanes as the first ones finish."""
 
+    gram: FactoredGram  # in the lanes' precision
     rows: Floats
     b: Floats
     images: Floats
-    products: Floats | None = None
+
+    @classmethod
+    def of(cls, gram: FactoredGram, rows: Floats) -> "_Window":
+        b = in_lanes(rows[::-1], gram.factors.data.dtype)
+        return cls(gram, rows, b, gram.images(b))
 
     def ends_with(self, rows: Floats) -> bool:
         return np.array_equal(rows, self.rows[-len(rows) :])
 
 
+def _rows(lanes: Floats, count: int) -> Floats:
+    return lanes.T[count - 1 :: -1].astype(np.float64, order="C")
+
+
 class Sweeper:
-    """Coordinate descent with Anderson's extrapolation.
+    """Coordinate descent with Anderson's extrapolation, in single precision where the aims allow.
 
     Strong correlation can stall it. It then hands over to the `direct` solver for a formed Gram matrix,
     or if that is too large, returns what it has and spends little more.
@@ -48,14 +59,14 @@ class Sweeper:
         direct: Callable[[Floats, Floats], QuadraticSolver],
     ) -> None:
         self.gram, self.terms, self.direct = gram, terms, direct
-        self.curvatures = sweeps.diagonal(gram.factors) / OVERSHOOT
+        self.curvatures = gram.diagonal / OVERSHOOT
         self.most = int(np.clip(len(self.curvatures) ** 3 / (80 * gram.matrix.nnz + 1), *PATIENCE))
         self.successor: QuadraticSolver | None = None
         self.last: _Window | None = None  # A GLM comes back with these solutions.
 
     def times(self, b: Floats) -> Floats:
         if self.last and self.last.ends_with(b):
-            return self._products(self.last)[len(b) - 1 :: -1].copy()
+            return _rows(self.last.gram.products(self.last.images), len(b))
         return self.gram.times(b)
 
     def solve(
@@ -65,13 +76,17 @@ class Sweeper:
             return self.successor.solve(linear, lambdas, 0.2 * aims)
         out, linear = np.empty(starts.shape), np.broadcast_to(linear, starts.shape)
         for part in chunks(slice(0, len(lambdas)), LANES):
+            task = linear[part][::-1].copy(), lambdas[part][::-1].copy(), aims[part][::-1], reduction
             if not (self.last and self.last.ends_with(starts[part])):
-                b = in_lanes(np.clip(starts[part][::-1], *self.terms[2:]))
-                self.last = _Window(starts[part], b, self.gram.images(b))
-            converged = self._descend(
-                self.last, linear[part][::-1].copy(), lambdas[part][::-1].copy(), aims[part][::-1], reduction
-            )
-            self.last.rows = out[part] = self.last.b.T[part.stop - part.start - 1 :: -1].copy()
+                rows = np.clip(starts[part], *self.terms[2:])
+                single = self._fits_single(linear[part], aims[part], rows)
+                self.last = _Window.of(self.gram.in_single if single else self.gram, rows)
+            converged = self.last.gram is not self.gram and self._descend(self.last, MOST_SINGLE, *task)
+            if not converged:
+                if self.last.gram is not self.gram:
+                    self.last = _Window.of(self.gram, self.last.rows)
+                converged = self._descend(self.last, self.most, *task)
+            out[part] = self.last.rows
             if not converged:
                 self.most = PLAIN + DEPTH
                 if len(self.curvatures) <= MOST_FORMED:
@@ -79,51 +94,61 @@ class Sweeper:
                     return self.solve(linear, lambdas, aims, starts)
         return out
 
+    @np.errstate(all="ignore")
+    def _fits_single(self, linear: Floats, aims: Floats, b: Floats) -> bool:
+        """Whether single precision has the digits for these aims, and holds the bounds exactly."""
+        if self.gram.factors.square:  # Its images are short, so there is little to gain.
+            return False
+        net, gross = self.gram.diagonal, self.gram.gross
+        terms = max(np.abs(linear[-1]).max(), np.abs(b[-1] * net).max()) * (gross / net).max(
+            where=gross > 0, initial=1
+        )
+        sizes = np.append(aims, net[gross > 0])
+        exact = all((bounds.astype(np.float32) == bounds).all() for bounds in self.terms[2:])
+        return bool(exact and SINGLE * terms < aims.min() and sizes.min() > 1e-12 and sizes.max() < 1e12)
+
     def _descend(
-        self, window: _Window, linear: Floats, lambdas: Floats, asked: Floats, reduction: float
+        self, window: _Window, most: int, linear: Floats, lambdas: Floats, asked: Floats, reduction: float
     ) -> bool:
-        count, c, scales = len(lambdas), in_lanes(linear), in_lanes(lambdas[:, None])[0]
-        steepest, aims = np.empty(LANES), asked
-        history = aligned((DEPTH + 1) * len(c), LANES).reshape(DEPTH + 1, -1, LANES)
-        for turn in range(self.most):
+        dtype, count = window.b.dtype, len(lambdas)
+        c, scales = in_lanes(linear, dtype), in_lanes(lambdas[:, None], dtype)[0]
+        steepest, aims, converged = np.empty(LANES, dtype), asked, False
+        history = aligned((DEPTH + 1) * len(c), LANES, dtype).reshape(DEPTH + 1, -1, LANES)
+        for turn in range(most):
             checkpoint()
             sweeps.sweep(
-                self.gram.factors, self.curvatures, self.terms, c, scales, window.b, window.images, steepest
+                window.gram.factors, self.curvatures, self.terms, c, scales, window.b, window.images, steepest
             )
-            window.products, worst = None, np.sqrt(steepest[:count])
             if turn == 0:
-                aims = np.maximum(aims, reduction * worst)
-            if not (worst > aims).any():
+                aims = np.maximum(aims, reduction * steepest[:count])
+            if converged := not (steepest[:count] > aims).any():
+                if reduction:  # The caller checks.
+                    break
                 # Later steps of a sweep disturb earlier ones, so a final answer is checked.
-                if (aims > asked).all():
-                    return True
-                pull = linear - self._products(window)[:count]
-                worst = net.violations(pull, window.b.T[:count].copy(), *self.terms, lambdas).max(axis=1)
-                if not (missed := (aims <= asked) & (worst > asked)).any():
-                    return True
+                b = _rows(window.b, count)[::-1].copy()
+                worst = net.violations(linear - self.gram.times(b), b, *self.terms, lambdas).max(axis=1)
+                converged = not (missed := worst > asked).any()
+                if converged or window.gram is not self.gram:
+                    break
                 aims = np.where(missed, 0.5 * aims * asked / np.maximum(worst, asked), aims)
             if turn >= PLAIN - 1:
                 history[step := (turn - PLAIN) % DEPTH + 1 if turn >= PLAIN else 0] = window.b
                 if step == DEPTH:
                     self._extrapolate(history, c, scales, window)
                     history[0] = window.b
-        return False
-
-    def _products(self, window: _Window) -> Floats:
-        if window.products is None:
-            window.products = self.gram.products(window.images)
-        return window.products
+        window.rows = _rows(window.b, count)
+        return converged
 
     def _extrapolate(self, history: Floats, c: Floats, lambdas: Floats, window: _Window) -> None:
         """Move each lane to the mix of its iterates whose steps best cancel, if that lowers its objective."""
-        products, trial = np.zeros((DEPTH, DEPTH, LANES)), aligned(len(c), LANES)
+        products, moves = np.zeros((DEPTH, DEPTH, LANES)), aligned(len(c), LANES, c.dtype)
         sweeps.step_products(history, products)
         systems = products.T / (products[0, 0, :, None, None] + 1e-300) + 1e-12 * np.eye(DEPTH)
         shares = np.linalg.solve(systems, np.ones(DEPTH)).T
-        sweeps.blend(history, np.ascontiguousarray(shares / shares.sum(axis=0)), self.terms, trial)
-        images, (old, new) = self.gram.images(trial), np.empty((2, LANES))
-        sweeps.objectives(self.gram.factors, self.terms, c, lambdas, window.b, window.images, old)
-        sweeps.objectives(self.gram.factors, self.terms, c, lambdas, trial, images, new)
-        for lane in (~(new <= old + 1e-14 * np.abs(old))).nonzero()[0]:
-            trial[:, lane], images[:, lane] = window.b[:, lane], window.images[:, lane]
-        window.b, window.images, window.products = trial, images, None
+        undone = (shares - shares.cumsum(axis=0)) / shares.sum(axis=0)  # of each step, by that mix
+        sweeps.blend(history, undone.astype(c.dtype, order="C"), self.terms, moves)
+        leap, rises = (moves, window.gram.images(moves)), np.empty(LANES, c.dtype)
+        sweeps.rises(window.gram.factors, self.terms, c, lambdas, (window.b, window.images), leap, rises)
+        for lanes, change in zip((window.b, window.images), leap, strict=True):
+            change[:, ~(rises <= 0)] = 0
+            lanes += change

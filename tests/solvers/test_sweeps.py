@@ -1,0 +1,67 @@
+"""Sweeps run in single precision where they can, which must never show in an answer."""
+
+import numpy as np
+import pytest
+
+from solvers.engines import least_squares, restriction
+from solvers.penalties import sweeper
+from tests.solvers.problems import draw, kkt, request
+
+NAMES = [f"x{j}" for j in range(400)]
+# What the columns are multiplied by, what is added to one of them, and the request's fields.
+SPOILS = {
+    "plain": (1, 0, {}),
+    "tight": (1, 0, {"tolerance": 1e-10}),
+    "inexact bounds": (1, 0, {"bounds": dict.fromkeys(NAMES, (-0.1, 0.1))}),
+    "signs": (1, 0, {"bounds": dict.fromkeys(NAMES, (0, None))}),
+    "large mean": (1, 1e3, {}),
+    "tiny": (1e-25, 0, {"standardize": False, "intercept": False}),
+    "huge": (1e25, 0, {"standardize": False}),
+}
+
+
+def sparse_path(post, X, y, family, **fields):
+    body, (rows, cols) = request(X, y, family, **fields), X.nonzero()
+    cells = {"shape": X.shape, "rows": rows.tolist(), "cols": cols.tolist(), "values": X[rows, cols].tolist()}
+    path = post("/v1/path", {"n_lambdas": 30, **body, "data": {"X": cells, "y": y.tolist()}})
+    return path, kkt(body, path, family)
+
+
+def sparse_draw(seed, family):
+    X, y = draw(seed, 150, 400, family, 0.0)
+    X[:, 3:] *= np.random.default_rng(seed).random((150, 397)) < 0.1
+    return X, y
+
+
+@pytest.fixture
+def precisions(monkeypatch):
+    """Those of all sweeps, which are made to run on these small tables."""
+    for engine in (least_squares, restriction):
+        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
+    monkeypatch.setattr("solvers.engines.quadratic.has_sparse_gram", lambda design: False)
+    seen, sweep = set(), sweeper.sweeps.sweep
+    monkeypatch.setattr(
+        sweeper.sweeps, "sweep", lambda *given: seen.add(given[5].dtype.name) or sweep(*given)
+    )
+    return seen
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
+@pytest.mark.parametrize("spoil", SPOILS)
+def test_swept_paths_meet_their_tolerance(post, precisions, family, spoil):
+    X, y = sparse_draw(len(family), family)
+    scale, shift, fields = SPOILS[spoil]
+    X[:, 1] += shift
+    path, recomputed = sparse_path(post, scale * X, y, family, **fields)
+    assert path["converged"]
+    assert recomputed.max() <= fields.get("tolerance", 1e-4)
+    if spoil != "large mean":  # That column is not always in the working set.
+        assert ("float32" in precisions) == (spoil in ("plain", "signs"))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+def test_double_precision_takes_over_where_single_falls_short(post, precisions, monkeypatch, family):
+    monkeypatch.setattr(sweeper, "SINGLE", 0.0)
+    path, recomputed = sparse_path(post, *sparse_draw(0, family), family, tolerance=1e-8)
+    assert precisions == {"float32", "float64"}
+    assert path["converged"] and recomputed.max() <= 1e-8
