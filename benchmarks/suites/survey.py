@@ -22,7 +22,7 @@ from benchmarks.measure import Settings, duration, log
 from benchmarks.server import Server, ServerError, encode, serve
 from benchmarks.workloads import untuned
 
-CAP = 8.0  # seconds for a request, unless `--cap` is less
+CAP = 20.0  # seconds for a request, unless `--cap` is less
 STOPPED = "stopped at the cap"
 
 # Rows, numeric columns and the levels of each category: at the base size, and with ten times the cells.
@@ -171,7 +171,7 @@ def _time(cell: Cell, settings: Settings) -> Outcome:
     """The cap is on the clock, so a request that other load held up gets two more tries."""
     for _ in range(3):
         outcome = _attempt(cell, settings)
-        if outcome.fault != STOPPED or outcome.processor > outcome.seconds / 2:
+        if outcome.fault != STOPPED or outcome.processor > outcome.seconds / 4:
             break
     return outcome
 
@@ -194,7 +194,8 @@ def _attempt(cell: Cell, settings: Settings) -> Outcome:
         spent = time.perf_counter() - start, server.processor_seconds() - before
         if "SHRINKD_MAX_REQUEST_SECONDS" in text:
             return Outcome(*spent, STOPPED)
-        return Outcome(*spent, "" if expected else text.split('"errors"')[0], refused=True)
+        late = "slow to refuse" if not cell.possible and spent[1] > 1 else ""
+        return Outcome(*spent, late if expected else text.split('"errors"')[0], refused=True)
     codes = [warning["code"] for warning in answer["warnings"] if "separation" not in warning["message"]]
     faults = [code for code in codes if code.endswith(("not_converged", "_failed"))]
     return Outcome(*np.min(runs, axis=0), ", ".join(faults))

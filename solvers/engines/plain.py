@@ -47,8 +47,8 @@ def solve_plain(
     return certified(loss, penalty, point), root
 
 
-def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
-    """The upper triangle `R` with `R'R = Z'WZ`, and that matrix's condition. Refuses collinear columns."""
+def require_rows(loss: Loss, columns: Ints) -> None:
+    """Refuse, from their count alone, columns that have no fit without a penalty."""
     count = len(columns) + loss.intercept
     if count > loss.n:
         raise Refusal(
@@ -58,6 +58,11 @@ def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
         )
     if count > MOST_COLUMNS:
         raise TooLarge(f"A fit with no penalty takes up to {MOST_COLUMNS} columns, not {count}.", "features")
+
+
+def triangle(loss: Loss, columns: Ints) -> tuple[Floats, float]:
+    """The upper triangle `R` with `R'R = Z'WZ`, and that matrix's condition. Refuses collinear columns."""
+    require_rows(loss, columns)
     if not len(columns):
         return np.zeros((0, 0)), 1.0
     lengths = loss.spread[columns]

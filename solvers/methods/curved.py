@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solvers.engines import ending
-from solvers.engines.continuation import certified, resting_point, solve_path
+from solvers.engines.continuation import certified, resting_point, solve_path, with_waypoints
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
@@ -210,7 +210,12 @@ class Bridge(Curved):
         # Where a Gram matrix fits, it takes what conjugate gradients find hard: a near kink, or a wall.
         loss, fits = problem.loss, problem.loss.size <= MOST_UNSCREENED
         if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < 1.15):
-            path = solve_path(loss, self.curve(problem, PowerPenalty), lambdas, tolerance, start)
+            penalty, near = self.curve(problem, PowerPenalty), start
+            if not start and self.q > 2 and problem.sample.study.bounds:  # From afar, steps only hit bounds.
+                near = solve_path(
+                    loss, penalty, with_waypoints(self.span(problem)[0], lambdas[:1]), PATH_TOLERANCE
+                )[-1:]
+            path = solve_path(loss, penalty, lambdas, tolerance, near)
             if not fits or (path.kkt <= tolerance).all():
                 return path
         return self.follow(problem, lambdas, tolerance, start)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.engines.continuation import solve_path
-from solvers.engines.separation import refuse_separation
+from solvers.engines.plain import require_rows
+from solvers.engines.separation import can_separate, refuse_separation
+from solvers.path.identification import identified
 from solvers.path.leave_one_out import ridge_residuals
 from solvers.path.method import Method
 from solvers.path.problem import Problem
@@ -27,6 +29,8 @@ class Ols(Method):
 
     def path(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None = None) -> Path:
         """Unlike a reported fit, this tolerates columns that are collinear, as they may be in one fold."""
+        if can_separate(problem.loss):  # With too few rows it is sure to, which would take long to prove.
+            require_rows(problem.loss, identified(problem, np.arange(problem.p)))
         none = ElasticNetPenalty.none(*problem.bounds)
         start = start or replace(problem.loss.null, support=np.arange(len(none.rest)), values=none.rest[None])
         path = solve_path(problem.loss, none, lambdas, min(tolerance, 1e-8), start)

@@ -35,19 +35,20 @@ def ridge_residuals(problem: Problem, lambdas: Floats) -> Floats | None:
     def series(rows: Ints) -> tuple[Floats, Floats]:
         """For `u` = `(G + penalty)^-1 z`: `z'u` and the fit `c'u`, at each row and lambda."""
         z, scales = loss.design.columns(rows).T, lambdas * stretch[rows, None]
-        scores = (z @ basis.T)[:, None]
+        scores, terms = (z @ basis.T)[:, None], 0
         if rescaled:
             lost = _lost_shares(problem, rows)
             scales /= 1 - loss.weights[rows, None]
+            terms = int(np.log(NEGLIGIBLE) / np.log(np.nan_to_num(lost).max(initial=NEGLIGIBLE)))  # 1 or more
         inverse = spectrum.inverse(scales.ravel()).reshape(*scales.shape, len(basis))
-        if not rescaled:
-            return np.vecdot(shrunk := scores * inverse, scores), shrunk @ pulls
-        u = np.tensordot(scores * inverse, basis, 1)
-        largest = np.nan_to_num(lost).max(initial=NEGLIGIBLE)
-        for _ in range(int(np.log(NEGLIGIBLE) / np.log(largest))):
-            u *= lost[:, None]
-            u += np.tensordot((scores - np.tensordot(u, images, 1)) * inverse, basis, 1)
-        return np.vecdot(u, z[:, None]), u @ loss.null_pull
+        # `u` is `shrunk @ basis + extra`, which is only formed to find the next term.
+        shrunk, extra = scores * inverse, np.zeros((1, 1, loss.size))
+        for _ in range(terms):
+            extra = (np.tensordot(shrunk, basis, 1) + extra) * lost[:, None]
+            shrunk = (scores - np.tensordot(extra, images, 1)) * inverse
+        return np.vecdot(shrunk, scores) + np.vecdot(
+            extra, z[:, None]
+        ), shrunk @ pulls + extra @ loss.null_pull
 
     @np.errstate(all="ignore")
     def solve(span: slice) -> None:

@@ -18,6 +18,7 @@ from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal, quoted
 
 Features = Sequence[str | Term]
+Powers = tuple[float, ...]
 Chosen = Mapping[FractionalPolynomial, FractionalPolynomial]
 
 MOST_CYCLES = 5
@@ -44,20 +45,30 @@ def with_searched_powers(features: Features, loss_of: Callable[[Features], Loss]
     return _substituted(features, chosen)
 
 
-def _best_powers(
-    term: FractionalPolynomial, others: Features, loss_of: Callable[[Features], Loss]
-) -> tuple[float, ...]:
+def _best_powers(term: FractionalPolynomial, others: Features, loss_of: Callable[[Features], Loss]) -> Powers:
     degree = term.degree or 0
     every = tuple(power for power in POWERS for _ in range(degree))
     loss = loss_of([*others, _with_powers(term, every)])
     first = loss.design.p - len(every)
-    adjusted, open_ = _independent(loss, first), np.full(loss.size, np.inf)
     owns = {
         powers: first + np.array([every.index(p) + powers[:k].count(p) for k, p in enumerate(powers)])
         for powers in combinations_with_replacement(POWERS, degree)
     }
     owns = {powers: own for powers, own in owns.items() if loss.spread[own].all()}
-    deviances: dict[tuple[float, ...], float] = {}
+    deviances = _deviances(loss, _independent(loss, first), owns) or _deviances(loss, np.arange(0), owns)
+    if not deviances:
+        raise Refusal(
+            f"No {degree} powers of {quoted([term.column])} have a unique and finite fit with no penalty, so "
+            "they cannot be compared. Give `powers`, or a lower `degree`.",
+            "features",
+        )
+    return min(sorted(deviances), key=deviances.__getitem__)
+
+
+def _deviances(loss: Loss, adjusted: Ints, owns: Mapping[Powers, Ints]) -> dict[Powers, float]:
+    """Of the powers that may be the best, and whose own columns have a fit beside the `adjusted` ones."""
+    open_ = np.full(loss.size, np.inf)
+    deviances: dict[Powers, float] = {}
     with suppress(Refusal):  # If the other features have no fit, they have none beside any powers.
         base = solve_plain(loss, adjusted, -open_, open_, 1e-6)[0]
         rough = np.nan_to_num(neighbouring_deviances(loss, base, list(owns.values())))
@@ -68,13 +79,7 @@ def _best_powers(
             with suppress(Refusal):
                 point = solve_plain(loss, np.append(adjusted, owns[powers]), -open_, open_, 1e-6, base)[0]
                 deviances[powers] = point.deviance[0]
-    if not deviances:
-        raise Refusal(
-            f"No {degree} powers of {quoted([term.column])} have a unique and finite fit with no penalty, so "
-            "they cannot be compared. Give `powers`, or a lower `degree`.",
-            "features",
-        )
-    return min(sorted(deviances), key=deviances.__getitem__)
+    return deviances
 
 
 def _independent(loss: Loss, count: int) -> Ints:
@@ -87,7 +92,7 @@ def _independent(loss: Loss, count: int) -> Ints:
     return np.sort(columns[pivots[:rank] - 1])
 
 
-def _with_powers(term: FractionalPolynomial, powers: tuple[float, ...]) -> FractionalPolynomial:
+def _with_powers(term: FractionalPolynomial, powers: Powers) -> FractionalPolynomial:
     return replace(term, powers=powers, degree=None)
 
 

@@ -53,10 +53,8 @@ def spend(problem: Problem, method: Method, budget: float, tolerance: float) -> 
             refuse_separation(problem.loss, ElasticNetPenalty.none(*problem.bounds), point)
             return point
         high, low = low, low / STEP if low > DEPTH * bottom else 0.0
-    if (
-        abs(solve(brentq(excess, low, high, xtol=1e-9 * high * DEPTH, rtol=1e-12, disp=False)))
-        > 1e-5 * budget
-    ):
+    root = brentq(excess, low, high, xtol=1e-9 * high * DEPTH, rtol=1e-12, disp=False)
+    if abs(solve(root)) > 1e-5 * budget:
         raise Refusal(
             f"A budget of {budget:g} needs a lambda near {high:.3g}, too small to solve for. "
             "Give a smaller budget.",

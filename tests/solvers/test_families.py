@@ -100,6 +100,11 @@ def test_a_level_that_is_predicted_perfectly_is_refused_only_without_a_penalty(p
     assert set(post("/v1/path", {**body, "n_lambdas": 5})["norm_ratio"]) == {None}
 
 
+def test_a_plain_glm_with_too_few_rows_is_refused_by_their_count(post):
+    body = request(*draw(0, 20, 30, "logit"), "logit", method="ols")
+    assert "31 coefficients need at least as many rows" in post("/v1/cv", body, 422)["detail"]
+
+
 def test_near_separation_is_fitted(post):
     x = np.append(np.linspace(-50, 50, 400), [-0.5, 0.5])
     y = np.append(x[:400] > 0, [1.0, 0.0])

@@ -131,6 +131,19 @@ def test_searched_powers_have_the_least_deviance_beside_the_other_features(ask, 
     assert fit(degree=2)["model"]["features"][1]["powers"] == list(best)
 
 
+def test_powers_are_searched_alone_beside_a_feature_that_separates(ask, columns):
+    curve = {"column": "x", "basis": "fractional_polynomial", "degree": 2}
+    body = {
+        "data": {"columns": columns | {"twin": columns["event"]}},
+        "target": "event",
+        "family": "binomial",
+    }
+    alone, beside = (
+        ask("fit", features=[curve, *more], **body, **{"lambda": 0.01}) for more in ([], ["twin"])
+    )
+    assert beside["model"]["features"][0]["powers"] == alone["model"]["features"][0]["powers"]
+
+
 def test_a_logarithm_of_zero_is_refused_by_name_in_fitting_and_scoring(ask, predict, columns):
     features = [{"column": "x", "basis": "fractional_polynomial", "powers": [0]}]
     data = {"columns": columns | {"x": [None, 1, 0, *columns["x"][3:]]}}
