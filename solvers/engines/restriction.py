@@ -152,11 +152,11 @@ class Restriction:
         holds that direction, as for intercepts and `loose` coefficients, curvature keeps steps out of it."""
         if self.predictors == 1:
             return hessian
-        columns = np.where(loose, self.slots % max(len(self.columns), 1), -1)
-        groups = [np.flatnonzero(columns == column) for column in np.unique(columns[loose])]
-        for group in [*groups, np.arange(len(loose), len(hessian))]:
-            if len(group) == self.predictors:
-                hessian[np.ix_(group, group)] += hessian[group, group].mean()
+        columns = self.slots % max(len(self.columns), 1)
+        whole = np.bincount(columns, loose)[columns] == self.predictors
+        entries = (np.flatnonzero(whole), np.arange(len(loose), len(hessian)))
+        groups = np.hstack([each.reshape(self.predictors, -1) for each in entries])  # a column for each
+        hessian[groups[:, None], groups] += hessian.diagonal()[groups].mean(axis=0)
         return hessian
 
     def hessian(self, eta: Floats, *, expected: bool = False) -> Floats:
