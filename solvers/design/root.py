@@ -37,9 +37,8 @@ class Root:
     def times(self, b: Floats) -> Floats:
         """`b @ R`."""
         eta = self.design.times(b.reshape(-1, self.design.p)).reshape(len(b), len(self.roots), self.design.n)
-        return self._off_plane(
-            np.einsum("aki,kli->ali", eta[..., self.rows], self.roots).reshape(len(b), self.n)
-        )
+        u = np.einsum("aki,kli->ali", eta[..., self.rows], self.roots)
+        return self._off_plane(u.reshape(len(b), self.n))
 
     def dots(self, u: Floats) -> Floats:
         """`u @ R.T`."""
@@ -47,13 +46,10 @@ class Root:
 
     def plain_dots(self, u: Floats) -> Floats:
         """The same with the intercepts held."""
-        scores = np.zeros((len(u), len(self.roots), self.design.n))
-        scores[..., self.rows] = np.einsum(
-            "ali,kli->aki", u.reshape(len(u), *self.roots.shape[1:]), self.roots
-        )
-        return self.design.dots(scores.reshape(-1, self.design.n)).reshape(
-            len(u), len(self.roots) * self.design.p
-        )
+        design, (predictors, *each) = self.design, self.roots.shape
+        scores = np.zeros((len(u), predictors, design.n))
+        scores[..., self.rows] = np.einsum("ali,kli->aki", u.reshape(len(u), *each), self.roots)
+        return design.dots(scores.reshape(-1, design.n)).reshape(len(u), predictors * design.p)
 
     def rows_of(self, coefficients: Ints) -> Floats:
         """These rows of `R`."""

@@ -39,4 +39,6 @@ def _suits(loss: Loss, penalty: CurvedPenalty) -> bool:
     free = np.flatnonzero(penalty.free)
     simple = len(free) < rank / 2 and np.isinf([penalty.lower[free], penalty.upper[free]]).all()
     shaped = loss.design.is_dense and POWERS[0] <= penalty.bend <= POWERS[1]
-    return bool(wide and simple and shaped)
+    # Several classes make its decompositions dear. The bridge then does better without them; ridge does not.
+    cheap = loss.predictors == 1 or penalty.bend == 2 or rank**3 <= 200 * loss.n * loss.size
+    return bool(wide and simple and shaped and cheap)
