@@ -65,20 +65,17 @@ def solve_path(
             steps = steps[np.isin(steps, lambdas) | (steps > least)]
         # Above the null model's pull, a share of lambda would be a loose bound on the coefficients.
         aims = 0.9 * tolerance * np.minimum(loss.yardstick(penalty, steps), loss.pull_scale)
+        asked = np.isin(steps, lambdas) if len(steps) > len(lambdas) else True
         if screened and penalty.convex:
-            aims = np.where(
-                np.isin(steps, lambdas), aims, np.maximum(aims, WAYPOINT_AIM * penalty.unit * steps)
-            )
+            aims = np.where(asked, aims, np.maximum(aims, WAYPOINT_AIM * penalty.unit * steps))
         if screened:
-            path = solve_in_blocks(loss, penalty, steps, aims, start, pull)
+            paths = solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:
             need_path(len(steps), loss.size)
             found = loss.minimize(penalty, everything := np.arange(loss.size), steps, aims, start)
             path = Path(steps, found.intercepts, everything, found.values, aims, aims).trimmed()
-            path = certified(loss, penalty, path, found.evaluation)
-        stretches.append(
-            path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))]
-        )
+            paths = [certified(loss, penalty, path, found.evaluation)]
+        stretches += paths if asked is True else [join(paths)[np.flatnonzero(asked)]]
     return join(stretches)
 
 

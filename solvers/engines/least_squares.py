@@ -103,6 +103,7 @@ class LeastSquares(Loss):
         aims: Floats,
         start: Path,
         there: Evaluation | None = None,
+        pause: Floats | None = None,
     ) -> Solutions:
         known, linear, gram = start.on(working), self.null_pull[None, working], None
         from_rows = self.gram is None and not self.sparse_gram

@@ -92,6 +92,7 @@ class Likelihood(Loss):
         aims: Floats,
         start: Path,
         there: Evaluation | None = None,
+        pause: Floats | None = None,
     ) -> Solutions:
         part = Restriction(self, working)
         if self.is_constant and not penalty.rest.any():
@@ -106,11 +107,7 @@ class Likelihood(Loss):
                 there.deviance / 2 + self.saturated,
                 part.pack(there.intercept_pull, there.pull.take(working, axis=1)),
             )
-        newton = Newton(part, penalty, steps, aims, known, met)
-        newton.run()
-        state, new = newton.state, slice(len(start), None)
-        points, found = state.points[new], self.evaluation(state.losses[new], state.pulls[new])
-        return Solutions(*part.unpack(points), found, partial(self._everywhere, part, points))
+        return self._solved(part, Newton(part, penalty, steps, aims, known, met), len(start), pause)
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)
@@ -138,6 +135,17 @@ class Likelihood(Loss):
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         score, curvature = self._typical
         return np.asarray(score + curvature * (np.abs(intercepts).max(axis=1, initial=0.0) + reach))
+
+    def _solved(
+        self, part: Restriction, newton: Newton, first: int, pause: Floats | None = None
+    ) -> Solutions:
+        newton.run(pause)
+        state, resume = newton.state, None
+        if pause is not None and not state.finished.all():
+            resume, first = partial(self._solved, part, newton, first), -len(pause)
+        points = state.points[first:].copy()  # Newton may run on, in another thread.
+        found = self.evaluation(state.losses[first:], state.pulls[first:])
+        return Solutions(*part.unpack(points), found, partial(self._everywhere, part, points), resume)
 
     def _everywhere(self, part: Restriction, points: Floats) -> Evaluation:
         return self.evaluation(*part.evaluate(points, self.design))

@@ -40,6 +40,7 @@ class Solutions:
     values: Floats
     evaluation: Evaluation | None
     everywhere: Callable[[], Evaluation]  # as `Loss.evaluate` would give it
+    resume: "Callable[[], Solutions] | None" = None
 
 
 def needs_screening(size: int, n: int) -> bool:
@@ -80,11 +81,13 @@ class Loss(ABC):
         aims: Floats,
         start: Path,
         there: Evaluation | None = None,
+        pause: Floats | None = None,
     ) -> Solutions:
         """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`.
 
         `start` ends with the point to start from; solutions before it show where the path is heading.
-        `there` is the loss at those points, if it is known.
+        `there` is the loss at those points, if it is known. It may `pause` once the last few lambdas
+        meet these looser aims. It then returns those alone, with the way to `resume`.
         """
 
     @abstractmethod

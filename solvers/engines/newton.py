@@ -74,11 +74,14 @@ class Newton:
         self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], float(middle[0]))
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
-    def run(self) -> None:
+    def run(self, pause: Floats | None = None) -> None:
+        """Until all are finished, or the last lambdas' violations are within `pause`. It can then run on."""
         state, most_passes = self.state, MOST_PASSES
         tally = Tally(len(self.lambdas)) if len(self.lambdas) > 2 * secant.SLOTS else None  # a whole path
         while not state.finished[head := int(state.finished.argmin())]:
             checkpoint()
+            if pause is not None and (state.worst[-len(pause) :] <= pause).all():
+                return
             if tally:
                 tally.reach(head)
             struggling = state.passes[head] > 3 * PATIENCE

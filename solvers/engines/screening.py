@@ -1,15 +1,19 @@
 """A wide path in blocks of lambdas: each is solved on a working set, then checked against all columns."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
+from solvers.engines.checking import check
 from solvers.engines.loss import Evaluation, Loss, Solutions
-from solvers.kernels.screening import extremes
+from solvers.kernels.parallel import CORES, parallel_map
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.path import Path, join, need_path
+from solvers.types.path import Path, need_path
 from solvers.types.watch import Tally
 
 BLOCK = 8  # lambdas checked together
@@ -21,95 +25,134 @@ TREND = 0.75  # how much of the drift in a pull's share of lambda is expected to
 LEAST_MARGIN, MOST_MARGIN = 0.02, 0.25
 CALM = 0.1  # Above this margin pulls are hard to foresee, and a block ends within `SHORT_RATIO` of the last.
 SHORT_RATIO = 0.62
+DRAFT_AIM = 1e-2  # as a share of lambda: near enough for the next block to start from
+DRAFTED = 20_000  # entries of a sparse working set, below which a block is mostly Python
 
 
-class Check(NamedTuple):
-    """A certified block. The pulls `there` are on all coefficients, and may be rough where they cannot
-    matter. `violations` are those of the `outsiders`, which are all that may belong in the working set."""
+class _Front(NamedTuple):
+    """How far the path has come: `done` lambdas, which end with the `recent` solutions."""
+
+    done: int
+    recent: Path
+    met: Evaluation | None  # the loss at those, if it is known exactly
+    pull: Floats  # at the last of them
+    slope: Floats  # of that pull, along lambda
+    required: Mask
+    margin: float
+
+
+class _Step(NamedTuple):
+    """Certified solutions and the front after them; or the front after a draft, and how to `finish` that."""
 
     path: Path
-    there: Evaluation
-    outsiders: Ints
-    violations: Floats
+    front: _Front
+    finish: "Callable[[], _Step] | None" = None
 
 
 def solve_in_blocks(
     loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, recent: Path, pull: Floats
-) -> Path:
+) -> list[Path]:
     """Go on from the solution `recent`, where the loss has this `pull`."""
-    blocks: list[Path] = []
-    done, slope, margin = 0, np.zeros(loss.size), 2 * LEAST_MARGIN
-    required = always = penalty.free
-    met: Evaluation | None = None  # at the recent solutions, if exact
-    allowed = aims / loss.yardstick(penalty, lambdas)
-    tally = Tally(len(lambdas))
-    need_path(min(BLOCK, len(lambdas)), loss.size)
-    while done < len(lambdas):
-        tally.reach(done)
-        ahead = lambdas[done : done + BLOCK]
-        last = recent.lambdas[-1]
-        least = BLOCK_RATIO * ahead[0] if margin < CALM else min(SHORT_RATIO * last, ahead[0])
-        block = slice(done, done + int((ahead >= least).sum()))
-        steps, end = lambdas[block], lambdas[block.stop - 1]
-        chosen = required.copy()
-        chosen[recent.support] = True
-        room = max(NEWCOMERS, 2 * len(recent.support), loss.n // 5)
-        level = 1 + (1 - TREND) * (end / last - 1) if done and last else 1.0
-        entry = penalty.entry(level * pull + TREND * (end - last) * slope if done else pull)
-        entry[chosen] = 0
-        # The first block has no slope to go by, and would take in far more than it needs.
-        guessed = room if done else max(NEWCOMERS // 3, loss.n // 5)
-        chosen[_largest(entry, (1 - margin) * end, guessed)] = True
-        working = (chosen := penalty.closure(chosen)).nonzero()[0]
 
-        found = loss.minimize(penalty.select(working), working, steps, aims[block], recent, met)
-        path, there, outsiders, violations = _check(loss, penalty, chosen, steps, found)
-        del found  # It holds a copy of the working set's columns.
-        excess = violations - allowed[block, None]
+    def advance(front: _Front) -> _Step:
+        if front.done == len(lambdas):
+            return _Step(recent[:0], front)
+        block = _Block.after(front, loss, penalty, lambdas[front.done :], aims[front.done :])
+        return block.solved(last=front.done + len(block.lambdas) == len(lambdas))
+
+    need_path(min(BLOCK, len(lambdas)), loss.size)
+    start = _Front(0, recent, None, pull, np.zeros(loss.size), penalty.free, 2 * LEAST_MARGIN)
+    step, tally, paths = _Step(recent[:0], start), Tally(len(lambdas)), list[Path]()
+    while step.finish or step.front.done < len(lambdas):
+        tally.reach(sum(map(len, paths)))
+        if step.finish:
+            jobs: list[Callable[[], _Step]] = [partial(advance, step.front), step.finish]
+            ahead, finished = parallel_map(call, jobs)
+            # A draft may have hidden a newcomer, and what was built on it then goes.
+            steps = [finished, ahead] if finished.front.done == step.front.done else [finished]
+        else:
+            steps = [advance(step.front)]
+        paths, step = paths + [each.path for each in steps if len(each.path)], steps[-1]
+    return paths
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """The lambdas after a `front`, and the coefficients `chosen` for them by their expected `entry`."""
+
+    loss: Loss
+    penalty: Penalty
+    front: _Front
+    lambdas: Floats
+    aims: Floats
+    chosen: Mask
+    entry: Floats
+    room: int  # for newcomers
+
+    @classmethod
+    def after(cls, front: _Front, loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats) -> "_Block":
+        last, pull, chosen = front.recent.lambdas[-1], front.pull, front.required.copy()
+        least = BLOCK_RATIO * lambdas[0] if front.margin < CALM else min(SHORT_RATIO * last, lambdas[0])
+        end = lambdas[(count := int((lambdas[:BLOCK] >= least).sum())) - 1]
+        if front.done and last:
+            pull = (TREND + (1 - TREND) * end / last) * pull + TREND * (end - last) * front.slope
+        chosen[front.recent.support] = True
+        entry = np.where(chosen, 0.0, penalty.entry(pull))
+        room = max(NEWCOMERS, 2 * len(front.recent.support), loss.n // 5)
+        # The first block has no slope to go by, and would take in far more than it needs.
+        guessed = room if front.done else max(NEWCOMERS // 3, loss.n // 5)
+        chosen[_largest(entry, (1 - front.margin) * end, guessed)] = True
+        return cls(loss, penalty, front, lambdas[:count], aims[:count], penalty.closure(chosen), entry, room)
+
+    def solved(self, last: bool) -> _Step:
+        """Sweeps keep to one core, so a large sparse block stops at a draft, for another core to finish.
+
+        That costs a second check. Folds go without, as they have the cores busy."""
+        loss, design, front, working = self.loss, self.loss.design, self.front, self.chosen.nonzero()[0]
+        large = design.by_columns and len(working) * design.n * design.entries_per_row > DRAFTED * design.p
+        drafts = large and not last and self.penalty.convex and loss.n == design.n and CORES > 1
+        pause = DRAFT_AIM * self.penalty.unit * self.lambdas[-KNOWN:] if drafts else None
+        part = self.penalty.select(working)
+        found = loss.minimize(part, working, self.lambdas, self.aims, front.recent, front.met, pause)
+        if not (resume := found.resume):
+            return self._judged(found)
+        skipped = len(self.lambdas) - len(found.values)
+        tail = replace(
+            self,
+            front=front._replace(done=front.done + skipped),
+            lambdas=self.lambdas[skipped:],
+            aims=self.aims[skipped:],
+        )
+        draft = tail._judged(found)
+        if len(draft.path) < len(found.values):
+            return self._judged(resume())
+        return _Step(draft.path[:0], draft.front, lambda: self._judged(resume()))
+
+    def _judged(self, found: Solutions) -> _Step:
+        """The solutions up to the first that needs another coefficient."""
+        loss, front, lambdas, end = self.loss, self.front, self.lambdas, self.lambdas[-1]
+        path, there, outsiders, violations = check(loss, self.penalty, self.chosen, lambdas, found)
+        excess = violations - (self.aims / loss.yardstick(self.penalty, lambdas))[:, None]
         failed = (excess > 0).any(axis=1)
         good = int(failed.argmax()) if failed.any() else len(path)
-        missed = outsiders[_largest(excess.max(axis=0), 0.0, room)]
+        missed = outsiders[_largest(excess.max(axis=0), 0.0, self.room)]
         # With no progress the working set only grows, so that the loop must end.
-        required = (always if good else chosen).copy()
+        required = (self.penalty.free if good else self.chosen).copy()
         required[missed] = True
-        expected = entry[np.append(working[path.values.any(axis=0)], missed)]
+        expected = self.entry[np.append(path.support[path.values.any(axis=0)], missed)]
         surprise = 1 - expected.min(where=expected > 0, initial=end) / end if end else 0.0
-        margin = min(max(surprise + LEAST_MARGIN, margin / 2), MOST_MARGIN)
-        if good:
-            back, known, pulls = max(good - 2, 0), slice(max(good - KNOWN, 0), good), there.pull
-            earlier, at = (pulls[back], steps[back]) if good > 1 else (pull, last)
-            pull, done = pulls[good - 1], done + good
-            slope = (pull - earlier) * (1 / (steps[good - 1] - at or np.inf))
-            recent, met = path[known].trimmed(), None if loss.design.rounds_well else there[known]
-            blocks.append(path[:good])
-    return join(blocks)
-
-
-def _check(loss: Loss, penalty: Penalty, chosen: Mask, lambdas: Floats, found: Solutions) -> Check:
-    """Rough pulls, with a bound on their error, clear most coefficients that were not `chosen`. The rest get
-    exact ones."""
-    design, scores, known = loss.design, None, found.evaluation
-    path = Path(lambdas, found.intercepts, chosen.nonzero()[0], found.values, lambdas, lambdas)
-    if design.rounds_well:
-        deviance, scores, intercept_pull = loss.scores(path)
-        rough, norms, errors = design.rough_dots(scores.reshape(-1, design.n))
-        there = Evaluation(deviance, rough.reshape(len(path), -1), intercept_pull)
-    else:
-        there = found.everywhere()
-        norms, errors = np.zeros(len(path) * loss.predictors), np.zeros(design.p)
-    held = penalty.holds(*extremes(there.pull, norms, errors, path.lambdas))
-    near = np.arange(loss.size) if held is None else penalty.closure(chosen | ~held).nonzero()[0]
-    outside = ~chosen[near]
-    if scores is not None:
-        if known:
-            there.pull[:, path.support] = known.pull
-        doubtful = near[outside] if known else near
-        if len(columns := np.unique(doubtful % design.p) if loss.predictors > 1 else doubtful):
-            rough[:, columns] = design.select(columns).dots(scores.reshape(-1, design.n))
-    there_near = replace(there, pull=there.pull.take(near, axis=1))
-    kkt, violations = loss.certify(penalty.select(near), path, there_near, near)
-    path = replace(path, kkt=kkt, deviance=there.deviance)
-    return Check(path, there, near[outside], violations[:, outside])
+        margin = min(max(surprise + LEAST_MARGIN, front.margin / 2), MOST_MARGIN)
+        if not good:
+            return _Step(path[:0], front._replace(required=required, margin=margin))
+        known, pull = slice(max(good - KNOWN, 0), good), there.pull[good - 1]
+        earlier = there.pull[good - 2] if good > 1 else front.pull
+        span = lambdas[good - 1] - (lambdas[good - 2] if good > 1 else front.recent.lambdas[-1])
+        slope, met = (
+            (pull - earlier) * (1 / (span or np.inf)),
+            None if loss.design.rounds_well else there[known],
+        )
+        after = _Front(front.done + good, path[known].trimmed(), met, pull, slope, required, margin)
+        return _Step(path[:good], after)
 
 
 def _largest(scores: Floats, threshold: float, most: int) -> Ints:

@@ -1,9 +1,10 @@
-"""Sweeps run in single precision where they can, which must never show in an answer."""
+"""Sparse paths use single precision and rough drafts, which must never show in an answer."""
 
 import numpy as np
 import pytest
 
-from solvers.engines import least_squares, restriction
+from solvers.engines import least_squares, restriction, screening
+from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
 from tests.solvers.problems import draw, kkt, request
 
@@ -65,3 +66,26 @@ def test_double_precision_takes_over_where_single_falls_short(post, precisions, 
     path, recomputed = sparse_path(post, *sparse_draw(0, family), family, tolerance=1e-8)
     assert precisions == {"float32", "float64"}
     assert path["converged"] and recomputed.max() <= 1e-8
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
+@pytest.mark.parametrize("aim", [1e-2, 0.5])
+def test_drafted_blocks_are_finished(post, precisions, monkeypatch, family, aim):
+    """So rough a draft as the second hides newcomers. The answer never depends on a free core."""
+    for name, value in {"DRAFTED": 0, "CORES": 2, "DRAFT_AIM": aim}.items():
+        monkeypatch.setattr(screening, name, value)
+    X, y = sparse_draw(1, family)
+    answers, pairs = [], []
+    for order in (1, -1):
+
+        def in_turn(call, steps, order=order):
+            pairs.append(steps)
+            return [call(step) for step in steps[::order]][::order]
+
+        monkeypatch.setattr(screening, "parallel_map", in_turn)
+        answers.append(sparse_path(post, X, y, family, n_lambdas=70)[0])
+    monkeypatch.setattr(screening, "parallel_map", parallel_map)
+    path, recomputed = sparse_path(post, X, y, family, n_lambdas=70)
+    assert pairs and answers == [path, path]
+    assert path["converged"] and len(path["lambdas"]) == 70
+    assert recomputed.max() <= 1e-4
