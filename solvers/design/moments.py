@@ -75,8 +75,12 @@ def typical_values(design: Design) -> Floats:
     shift = np.zeros(design.p)
     for block, at in zip(design.blocks, design.places, strict=True):
         if isinstance(block, Dense):
-            shift[at] = np.sort(block.columns(rows), axis=1)[:, count // 2]
-    design.release()
+            values = []
+            # Reading one cell of a streamed table may map megabytes around it, so those go a row at a time.
+            for some in rows[:, None] if design.n > 1 << 20 else [rows]:
+                values.append(block.columns(some))
+                block.release()
+            shift[at] = np.sort(np.concatenate(values, axis=1), axis=1)[:, count // 2]
     return shift
 
 
