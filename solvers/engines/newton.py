@@ -120,7 +120,7 @@ class Newton:
     def _stiffness(self, products: Floats, ahead: float) -> Floats:
         """The power of lambda that is 1 `ahead`, and matches the curvature between the last two solutions."""
         last = slice(self.started - 2, self.started)
-        if len(products) > 1 and self.penalty.convex and self.lambdas[-1] > 0:
+        if len(products) > 1 and self.penalty.convex and self.penalty.proportional and self.lambdas[-1] > 0:
             step, fall = (
                 np.diff(rows[last, : self.m], axis=0)[0] for rows in (self.state.points, self.state.pulls)
             )

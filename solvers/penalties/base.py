@@ -42,6 +42,7 @@ class Penalty(ABC):
     """`unit` turns a caller's lambda into one for a loss whose weights sum to 1."""
 
     convex: ClassVar[bool] = True
+    proportional: ClassVar[bool] = True  # whether, if it is convex, lambda only multiplies it
     matrix_free: ClassVar[bool] = False  # whether it takes all coefficients at once, by its `product_solver`
     sweeps: ClassVar[bool] = False  # whether it has a `sweeper`
 

@@ -17,6 +17,8 @@ class ReweightedPenalty(Penalty):
     """At each of the decreasing `stations`, the coefficients in that row of `eased` have `share` of
     their weight `l1`. The others have all of it or, if `closed`, are held at zero."""
 
+    proportional = False
+
     l1: Floats
     stations: Floats
     eased: Mask

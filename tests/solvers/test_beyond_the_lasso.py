@@ -117,6 +117,11 @@ def test_a_wide_power_within_bounds_meets_the_conditions(post, monkeypatch, seed
     check(post, "/v1/path", body | {"n_lambdas": 12}, family, 1e-4)
 
 
+def test_visa_follows_a_wide_logistic_path_as_its_curvature_falls(post):
+    body = request(*draw(8, 40, 230, "logit"), "logit", method={"name": "visa", "phi": 0.5})
+    check(post, "/v1/path", body | {"n_lambdas": 21, "lambda_min_ratio": 0.05}, "logit", 1e-4)
+
+
 def test_folds_converge_along_a_concave_valley(post):
     counts = untuned(80, 400, (), "poisson")
     assert post("/v1/cv", request(counts.X, counts.y, "poisson", method="mcp"))["warnings"] == []
