@@ -41,11 +41,13 @@ class FactoredGram:
         return replace(self, factors=self.factors._replace(data=data, q=q))
 
     def select(self, columns: Ints) -> "FactoredGram":
+        if len(columns) == len(self.gross):
+            return self
         part, square = self.matrix[:, columns], self.factors.square
         return FactoredGram.of(part[columns] if square else part, self.factors.q[columns], square)
 
     def images(self, b: Floats) -> Floats:
-        """The compressed columns times `b`, above `Q'b`, for `b` in lanes."""
+        """What `products` takes, for `b` in lanes."""
         out = aligned_zeros(self.matrix.shape[0] + self.factors.q.shape[1], LANES, b.dtype)
         sweeps.scatter(self.factors, b, out)
         return out

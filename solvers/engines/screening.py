@@ -92,7 +92,8 @@ class _Block:
     @classmethod
     def after(cls, front: _Front, loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats) -> "_Block":
         last, pull, chosen = front.recent.lambdas[-1], front.pull, front.required.copy()
-        least = BLOCK_RATIO * lambdas[0] if front.margin < CALM else min(SHORT_RATIO * last, lambdas[0])
+        calm = front.margin < CALM or 2 * len(front.recent.support) > loss.size  # Few are left to foresee.
+        least = BLOCK_RATIO * lambdas[0] if calm else min(SHORT_RATIO * last, lambdas[0])
         end = lambdas[(count := int((lambdas[:BLOCK] >= least).sum())) - 1]
         if front.done and last:
             pull = (TREND + (1 - TREND) * end / last) * pull + TREND * (end - last) * front.slope
@@ -102,6 +103,7 @@ class _Block:
         # The first block has no slope to go by, and would take in far more than it needs.
         guessed = room if front.done else max(NEWCOMERS // 3, loss.n // 5)
         chosen[_largest(entry, (1 - front.margin) * end, guessed)] = True
+        chosen |= chosen.mean() > 0.9  # The rest cost less than leaving them out.
         return cls(loss, penalty, front, lambdas[:count], aims[:count], penalty.closure(chosen), entry, room)
 
     def solved(self, last: bool) -> _Step:

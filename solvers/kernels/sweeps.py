@@ -1,6 +1,7 @@
 """Coordinate descent for the elastic net on a factored Gram matrix, for `LANES` lambdas at once.
 
-Coefficients are `(m, LANES)`. Their `images` are the compressed columns times them, above `Q'b`.
+Coefficients are `(m, LANES)`. Their `images` are the compressed columns times them or, if those are
+`square`, the coefficients themselves; and then `Q'b`.
 All but the penalty's terms are in one precision, single or double.
 """
 
@@ -49,13 +50,10 @@ def padded(starts: Ints, rows: Ints, data: Floats, square: bool) -> tuple[Ints, 
 
 
 @inlined
-def _product(
-    starts: Ints, places: Ints, data: Floats, q: Floats, square: bool, j: int, images: Floats
-) -> Any:
+def _product(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, images: Floats) -> Any:
     """Entry `j` of the Gram matrix times the coefficients."""
-    odd = splat(data.dtype.type(0))
-    even = load(images, j * LANES) if square else odd
-    entry, stop = np.uint64(starts[j]), np.uint64(starts[j + (not square)])
+    even = odd = splat(data.dtype.type(0))
+    entry, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
     while entry < stop:
         for _ in range(RUN):
             even, odd = odd, even + splat(data[entry]) * load(images, places[entry])
@@ -66,11 +64,15 @@ def _product(
 
 
 @inlined
-def _add(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, change: Any, images: Floats) -> None:
+def _add(
+    starts: Ints, places: Ints, data: Floats, q: Floats, square: bool, j: int, change: Any, images: Floats
+) -> None:
     for k in range(q.shape[1]):
         at = (len(images) - q.shape[1] + k) * LANES
         store(images, at, load(images, at) + splat(q[j, k]) * change)
-    entry, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
+    if square:
+        store(images, j * LANES, load(images, j * LANES) + change)
+    entry, stop = np.uint64(starts[j]), np.uint64(starts[j + (not square)])
     while entry < stop:
         for _ in range(RUN):
             place = places[entry]
@@ -80,18 +82,18 @@ def _add(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, change: An
 
 @exact_kernel
 def scatter(factors: Factors, b: Floats, images: Floats) -> None:
-    starts, places, data, q, _ = factors
+    starts, places, data, q, square = factors
     for j in range(len(b)):
         value = load(b, j * LANES)
         if nonzero(value):
-            _add(starts, places, data, q, j, value, images)
+            _add(starts, places, data, q, square, j, value, images)
 
 
 @exact_kernel
 def collect(factors: Factors, images: Floats, out: Floats) -> None:
-    starts, places, data, q, square = factors
+    starts, places, data, q, _ = factors
     for j in range(len(q)):
-        store(out, j * LANES, _product(starts, places, data, q, square, j, images))
+        store(out, j * LANES, _product(starts, places, data, q, j, images))
 
 
 @exact_kernel
@@ -114,14 +116,14 @@ def sweep(
         if not curvatures[j] > 0:
             continue
         old, curvature, kink = load(b, j * LANES), splat(curvatures[j]), scale * splat(l1[j])
-        target = load(c, j * LANES) + curvature * old - _product(starts, places, data, q, square, j, images)
+        target = load(c, j * LANES) + curvature * old - _product(starts, places, data, q, j, images)
         curvature = curvature + scale * splat(l2[j])
         new = (target - clamp(target, zero - kink, kink)) * (splat(1.0) / curvature)
         new = clamp(new, splat(lower[j]), splat(upper[j]))
         change = new - old
         if nonzero(change):
             store(b, j * LANES, new)
-            _add(starts, places, data, q, j, change, images)
+            _add(starts, places, data, q, square, j, change, images)
             least, most = (
                 clamp(least, splat(-np.inf), change * curvature),
                 clamp(most, change * curvature, splat(np.inf)),
@@ -167,19 +169,29 @@ def blend(history: Floats, shares: Floats, terms: Any, leap: Floats) -> None:
 
 
 @exact_kernel
-def rises(factors: Factors, terms: Any, c: Floats, lambdas: Floats, at: Any, leap: Any, out: Floats) -> None:
-    """How much each lane's objective would rise. `at` and `leap` are coefficients with their images."""
-    (b, images), (moves, shifts), (l1, l2, _, _) = at, leap, terms
+def rises(
+    factors: Factors,
+    terms: Any,
+    c: Floats,
+    lambdas: Floats,
+    b: Floats,
+    moves: Floats,
+    midway: Floats,
+    out: Floats,
+) -> None:
+    """How much each lane's objective would rise with these `moves`. `midway` are the images halfway there."""
+    l1, l2, _, _ = terms
     sums = zero = splat(out.dtype.type(0))
-    height, half, far = len(images) - factors.q.shape[1], splat(0.5), splat(np.inf)
-    for i in range(len(images)):
-        mine, theirs = (b, moves) if factors.square and i < height else (images, shifts)
-        term = load(shifts, i * LANES) * (load(mine, i * LANES) + half * load(theirs, i * LANES))
-        sums = sums + term if i < height else sums - term
+    half, far = splat(0.5), splat(np.inf)
+    starts, places, data, q, _ = factors
     for j in range(len(b)):
         old, move = load(b, j * LANES), load(moves, j * LANES)
         new = old + move
         longer = clamp(new, zero - new, far) - clamp(old, zero - old, far)
         penalty = splat(l1[j]) * longer + splat(l2[j]) * move * (old + half * move)
-        sums = sums + load(lambdas, 0) * penalty - load(c, j * LANES) * move
+        sums = (
+            sums
+            + load(lambdas, 0) * penalty
+            + (_product(starts, places, data, q, j, midway) - load(c, j * LANES)) * move
+        )
     store(out, 0, sums)

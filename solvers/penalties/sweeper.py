@@ -147,8 +147,9 @@ class Sweeper:
         shares = np.linalg.solve(systems, np.ones(DEPTH)).T
         undone = (shares - shares.cumsum(axis=0)) / shares.sum(axis=0)  # of each step, by that mix
         sweeps.blend(history, undone.astype(c.dtype, order="C"), self.terms, moves)
-        leap, rises = (moves, window.gram.images(moves)), np.empty(LANES, c.dtype)
-        sweeps.rises(window.gram.factors, self.terms, c, lambdas, (window.b, window.images), leap, rises)
-        for lanes, change in zip((window.b, window.images), leap, strict=True):
+        shifts, rises = window.gram.images(moves), np.empty(LANES, c.dtype)
+        midway = window.images + shifts / 2
+        sweeps.rises(window.gram.factors, self.terms, c, lambdas, window.b, moves, midway, rises)
+        for lanes, change in ((window.b, moves), (window.images, shifts)):
             change[:, ~(rises <= 0)] = 0
             lanes += change
