@@ -57,7 +57,7 @@ class ElasticNetPenalty(Penalty):
         return ActiveSetSolver(self, gram, start)
 
     def sweeper(self, gram: FactoredGram) -> Sweeper:
-        return Sweeper(gram, self.terms, self.solver)
+        return Sweeper(gram, self.terms, self.select)
 
 
 class ActiveSetSolver:

@@ -10,8 +10,8 @@ from solvers.design.factored import FactoredGram
 from solvers.kernels import net, sweeps
 from solvers.kernels.lanes import LANES, aligned
 from solvers.kernels.parallel import chunks
-from solvers.penalties.base import QuadraticSolver
-from solvers.types.arrays import Floats
+from solvers.penalties.base import Penalty, QuadraticSolver
+from solvers.types.arrays import Floats, Ints
 from solvers.types.watch import checkpoint
 
 PLAIN = 3  # sweeps before any extrapolation, which costs as much as two
@@ -20,6 +20,7 @@ OVERSHOOT = 1.2  # of each step
 PATIENCE = 400, 3000  # the least and most sweeps to try; between them, about half the cost of a factor
 MOST_SINGLE = 100  # sweeps in single precision, after which rounding may be what holds them up
 SINGLE = 3e-7  # the least violation that they can reach, as a share of the terms that it is summed from
+FEW = 200  # coefficients that are solved for exactly, where they hold up the rest
 MOST_FORMED = 8000  # coefficients whose Gram matrix may be formed after all
 
 
@@ -48,17 +49,17 @@ def _rows(lanes: Floats, count: int) -> Floats:
 class Sweeper:
     """Coordinate descent with Anderson's extrapolation, in single precision where the aims allow.
 
-    Strong correlation can stall it. It then hands over to the `direct` solver for a formed Gram matrix,
-    or if that is too large, returns what it has and spends little more.
+    Strong correlation among many columns can stall it. It then hands over to the penalty's solver for a
+    formed Gram matrix or, if that is too large, returns what it has and spends little more.
     """
 
     def __init__(
         self,
         gram: FactoredGram,
         terms: tuple[Floats, Floats, Floats, Floats],
-        direct: Callable[[Floats, Floats], QuadraticSolver],
+        select: Callable[[Ints], Penalty],
     ) -> None:
-        self.gram, self.terms, self.direct = gram, terms, direct
+        self.gram, self.terms, self.select = gram, terms, select
         self.curvatures = gram.diagonal / OVERSHOOT
         self.most = int(np.clip(len(self.curvatures) ** 3 / (80 * gram.matrix.nnz + 1), *PATIENCE))
         self.successor: QuadraticSolver | None = None
@@ -90,7 +91,7 @@ class Sweeper:
             if not converged:
                 self.most = PLAIN + DEPTH
                 if len(self.curvatures) <= MOST_FORMED:
-                    self.successor = self.direct(self.gram.formed(), out[0])
+                    self.successor = self.select(np.arange(out.shape[1])).solver(self.gram.formed(), out[0])
                     return self.solve(linear, lambdas, aims, starts)
         return out
 
@@ -135,6 +136,8 @@ class Sweeper:
                 history[step := (turn - PLAIN) % DEPTH + 1 if turn >= PLAIN else 0] = window.b
                 if step == DEPTH:
                     self._extrapolate(history, c, scales, window)
+                    if turn // DEPTH % 2 == 0:
+                        self._settle(history[-1] - history[-2], linear, lambdas, aims, window)
                     history[0] = window.b
         window.rows = _rows(window.b, count)
         return converged
@@ -153,3 +156,17 @@ class Sweeper:
         for lanes, change in ((window.b, moves), (window.images, shifts)):
             change[:, ~(rises <= 0)] = 0
             lanes += change
+
+    def _settle(self, steps: Floats, linear: Floats, lambdas: Floats, aims: Floats, window: _Window) -> None:
+        """Nearly equal columns trade places slowly. If a few make up most of the `steps`, solve for those."""
+        count = len(lambdas)
+        energies = steps[:, :count] ** 2 @ (1 / (aims**2 + 1e-300)) * self.curvatures
+        few = np.sort(np.argsort(energies)[-FEW:])
+        if not energies[few].sum() > 0.95 * energies.sum():
+            return
+        gram, b = self.gram.select(few).formed(), window.b[few].T[:count].astype(np.float64)
+        own = linear[:, few] - window.gram.products(window.images)[few].T[:count] + b @ gram
+        moves = np.zeros_like(window.b)
+        moves[few, :count] = (self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b).T
+        window.b += moves
+        window.images += window.gram.images(moves)

@@ -89,3 +89,16 @@ def test_drafted_blocks_are_finished(post, precisions, monkeypatch, family, aim)
     assert pairs and answers == [path, path]
     assert path["converged"] and len(path["lambdas"]) == 70
     assert recomputed.max() <= 1e-4
+
+
+def test_nearly_equal_columns_do_not_stall_sweeps(post, precisions, monkeypatch):
+    """Heavy tails make columns that one row dominates. No factor of the whole may come to the rescue."""
+    monkeypatch.setattr(sweeper, "MOST_FORMED", 0)
+    monkeypatch.setattr(sweeper, "PATIENCE", (400, 400))
+    random = np.random.default_rng(0)
+    X = np.exp(3 * random.normal(size=(500, 700))) * (random.random((500, 700)) < 0.01)
+    X = X[:, X.any(axis=0)]
+    path, recomputed = sparse_path(
+        post, X, X[:, :50].sum(axis=1) ** 0.2 + random.normal(size=500), "gaussian"
+    )
+    assert path["converged"] and recomputed.max() <= 1e-4
