@@ -91,7 +91,9 @@ class Sweeper:
             if not converged:
                 self.most = PLAIN + DEPTH
                 if len(self.curvatures) <= MOST_FORMED:
-                    self.successor = self.select(np.arange(out.shape[1])).solver(self.gram.formed(), out[0])
+                    self.successor = self.select(np.arange(len(self.curvatures))).solver(
+                        self.gram.formed(), out[0]
+                    )
                     return self.solve(linear, lambdas, aims, starts)
         return out
 
