@@ -126,7 +126,7 @@ class _Block:
             aims=self.aims[skipped:],
         )
         draft = tail._judged(found)
-        if len(draft.path) < len(found.values):
+        if len(draft.path) < min(2, len(found.values)):  # too few to show where the path is heading
             return self._judged(resume())
         return _Step(draft.path[:0], draft.front, lambda: self._judged(resume()))
 
