@@ -157,8 +157,11 @@ class Newton:
 
     def _trials(self, live: slice) -> Floats:
         state, stiffness = self.state, self.stiffness[live]
+        aims = self.aims[live] / stiffness
+        if self.model.iterative:  # A sweep may meet no violation, and yet leave one behind.
+            aims[state.passes[live] >= PATIENCE] /= 5
         points = self.model.minimize(
-            state.goals[live], self.lambdas[live] / stiffness, self.aims[live] / stiffness, self.guesses[live]
+            state.goals[live], self.lambdas[live] / stiffness, aims, self.guesses[live]
         )
         if self.model.iterative:
             self.guesses[live] = points

@@ -102,3 +102,13 @@ def test_nearly_equal_columns_do_not_stall_sweeps(post, precisions, monkeypatch)
         post, X, X[:, :50].sum(axis=1) ** 0.2 + random.normal(size=500), "gaussian"
     )
     assert path["converged"] and recomputed.max() <= 1e-4
+
+
+@pytest.mark.parametrize("copies", [20, 40])
+def test_a_violation_that_each_sweep_leaves_behind_is_removed(post, precisions, copies):
+    """Each copy of a column takes a small step, and together they leave more than any of them met."""
+    X, y = sparse_draw(0, "multinomial")
+    X[:, -copies:] = X[:, [0]]
+    method = {"name": "elastic_net", "l1_ratio": 0.9}
+    path, recomputed = sparse_path(post, X, y, "multinomial", method=method, tolerance=1e-8)
+    assert path["converged"] and recomputed.max() <= 1e-8
