@@ -1,6 +1,6 @@
 """The features of a model, and the design that they make of a table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +11,15 @@ from solvers.design.blocks import Block, Dense, Sparse
 from solvers.design.matrix import Design
 from solvers.design.terms import Columns, Encoder, Indicators, Term
 from solvers.design.terms.base import Fills, name_of, names_of
-from solvers.types.arrays import Ints, Mask
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal, TooLarge, nearest, quoted, repeated
 from solvers.types.lazy import lazy
+from solvers.types.mapped import spilled, spills
 from solvers.types.table import Table
 from solvers.types.watch import checkpoint, need_columns, need_memory
 
 INTERCEPT = "(Intercept)"
-MOST_COMPUTED = 500_000_000  # values of terms, which are held in memory
+MOST_COMPUTED = 500_000_000  # values of terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,24 +103,12 @@ class Encoding:
         if values > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
             raise TooLarge(message, "features")
-        need_memory(24 * (values + table.n_rows * len(self.fills)), "the terms' columns")
-        columns = Columns(table, self.fills, rows)
-        with np.errstate(all="ignore"):  # What overflows is refused later, by name.
-            computed = {at: encoder.encode(columns) for at, encoder in self.encoders.items()}
         stored = np.ones(len(self.features), bool)
-        stored[list(computed)] = False
+        stored[list(self.encoders)] = False
         picks = np.zeros(len(self.features), np.int64)
         picks[stored] = table.places(self.bare)
-        for at in np.flatnonzero(stored & _must_be_copied(table)[picks]).tolist():
-            computed[at] = np.asarray(columns(str(self.features[at])))[None]
-            stored[at] = False
-
-        dense = {at: part for at, part in sorted(computed.items()) if not isinstance(part, Indicators)}
-        levels = {
-            at: part
-            for at, part in computed.items()
-            if isinstance(part, Indicators) and self.starts[at + 1] > self.starts[at]
-        }
+        stored &= ~_must_be_copied(table)[picks]
+        dense, computed, levels = self._computed(Columns(table, self.fills, rows), np.flatnonzero(~stored))
         parts: list[tuple[Block, Ints]] = []
         sparse: list[tuple[csr_array | csc_array, Ints]] = []
         if stored.any() and isinstance(table.numbers, csr_array):
@@ -127,7 +116,7 @@ class Encoding:
         elif stored.any():
             parts.append((Dense.of(table.numbers, picks[stored]), self.starts[:-1][stored]))
         if dense:
-            parts.append((Dense.of(np.concatenate(list(dense.values()))), self._places(dense)))
+            parts.append((Dense.of(computed), self._places(dense)))
         if levels:
             widths = np.diff(self.starts)[list(levels)]
             sparse.append((_indicator_matrix(list(levels.values()), widths), self._places(levels)))
@@ -135,6 +124,35 @@ class Encoding:
             parts.append(_one_block(sparse))
         design = Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
         return design, [self.span(at) for at, part in levels.items() if part.values is None]
+
+    @np.errstate(all="ignore")  # What overflows is refused later, by name.
+    def _computed(self, columns: Columns, positions: Ints) -> tuple[list[int], Floats, dict[int, Indicators]]:
+        """Which of these features are dense, and their columns; and the indicators of the others."""
+        table, dense, levels = columns.table, [], {}
+        counts = [self.encoders[at].values_per_row if at in self.encoders else 1 for at in positions.tolist()]
+        in_file = spills(table.numbers, table.n_rows * sum(counts))
+        held = max(counts) if in_file else sum(counts)
+        need_memory(24 * table.n_rows * held, "the terms' columns")
+
+        def pieces() -> Iterator[Floats]:
+            for at in positions.tolist():
+                feature = self.features[at]
+                part = (
+                    np.asarray(columns(feature))[None]
+                    if isinstance(feature, str)
+                    else feature.encode(columns)
+                )
+                if not isinstance(part, Indicators):
+                    dense.append(at)
+                    yield part
+                elif self.starts[at + 1] > self.starts[at]:
+                    levels[at] = part
+                    entries = sum(self.encoders[other].values_per_row for other in levels) if in_file else 0
+                    need_memory(24 * table.n_rows * (held + entries), "the terms' columns")
+
+        if in_file:
+            return dense, spilled(table.numbers, pieces(), table.n_rows), levels
+        return dense, np.concatenate([np.empty((0, table.n_rows)), *pieces()]), levels
 
     def _places(self, positions: Iterable[int]) -> Ints:
         return np.concatenate([np.arange(self.starts[at], self.starts[at + 1]) for at in positions])

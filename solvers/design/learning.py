@@ -9,6 +9,7 @@ from solvers.design.terms import Categorical, Coding, Columns, Encoder, Interact
 from solvers.design.terms.base import name_of
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted, repeated
+from solvers.types.mapped import release
 from solvers.types.table import Labels, Table, is_missing
 
 
@@ -33,6 +34,7 @@ def learn_encoding(
         coding = Coding(unpenalized is not None and term.name not in unpenalized, needs_constant)
         with np.errstate(all="ignore"):
             learned[at] = encoder = term.learn(columns, weights, coding)
+        release(table.numbers)
         need_names(width := width + encoder.width)
         needs_constant &= not term.has_levels
     encoding = Encoding(learned, fills)
@@ -83,7 +85,9 @@ def learn_fills(
             fills[name] = float(values[np.bincount(codes, weights[known]).argmax()])
         else:
             anchor = column[known.argmax()]  # so that a constant column stays exactly constant
-            fills[name] = float(anchor + np.average(column[known] - anchor, weights=weights[known]))
+            gaps = np.subtract(column, anchor, out=np.zeros(len(column)), where=known)
+            fills[name] = float(anchor + gaps @ weights / weights.sum(where=known))
+        release(table.numbers)
     return fills
 
 

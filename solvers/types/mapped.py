@@ -1,7 +1,7 @@
 """Tables that are mapped from a file, and may be larger than memory."""
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -19,36 +19,44 @@ class _Spill(mmap.mmap):
     """A copy from a streamed table, which is streamed whatever its size."""
 
 
-def release(values: Floats) -> None:
+def release(values: object) -> None:
     """Give back the resident pages of a streamed array; reading brings them in again."""
     if (mapping := _streamed(values)) is not None and hasattr(mmap, "MADV_DONTNEED"):
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
-    """These rows of a table's picked columns. A large copy from a streamed table goes to a nameless
-    temporary file, which lasts as long as the array."""
-    size = 8 * len(picks) * len(rows)
-    if size <= STREAMED_BYTES / 8 or _streamed(numbers) is None:
-        need_memory(size, "a copy of the rows in use")
-        copy = np.empty((len(picks), len(rows)))
-        for pick, target in zip(picks, copy, strict=True):
-            np.take(numbers[pick], rows, out=target, mode="clip")
-            release(numbers)
-        return copy
+def spills(numbers: object, values: int) -> bool:
+    """Whether so many values that come from these `numbers` belong in a file."""
+    return 8 * values > STREAMED_BYTES / 8 and _streamed(numbers) is not None
+
+
+def spilled(numbers: object, pieces: Iterable[Floats], length: int) -> Floats:
+    """Pieces made of `numbers`, as rows of this `length` in a nameless file that lasts as long as they do."""
     with TemporaryFile() as file:
-        for pick in picks:
-            for start in range(0, len(rows), _STRETCH):
-                checkpoint()
-                file.write(numbers[pick].take(rows[start : start + _STRETCH]).data)
-                release(numbers)
+        for piece in pieces:
+            checkpoint()
+            file.write(np.ascontiguousarray(piece, np.float64).data)
+            release(numbers)
         file.flush()
-        mapping = _Spill(file.fileno(), size, access=mmap.ACCESS_READ)
-    return np.ndarray((len(picks), len(rows)), np.float64, mapping)
+        mapping = _Spill(file.fileno(), file.tell(), access=mmap.ACCESS_READ) if file.tell() else b""
+    return np.ndarray((len(mapping) // (8 * length), length), np.float64, mapping)
 
 
-def _streamed(values: Floats) -> mmap.mmap | None:
-    owner: object = values
+def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
+    """These rows of a table's picked columns."""
+    if spills(numbers, len(picks) * len(rows)):
+        stretches = np.split(rows, range(_STRETCH, len(rows), _STRETCH))
+        return spilled(numbers, (numbers[pick].take(some) for pick in picks for some in stretches), len(rows))
+    need_memory(8 * len(picks) * len(rows), "a copy of the rows in use")
+    copy = np.empty((len(picks), len(rows)))
+    for pick, target in zip(picks, copy, strict=True):
+        np.take(numbers[pick], rows, out=target, mode="clip")
+        release(numbers)
+    return copy
+
+
+def _streamed(values: object) -> mmap.mmap | None:
+    owner = values
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if isinstance(owner, _Spill) or (isinstance(owner, mmap.mmap) and len(owner) > STREAMED_BYTES):

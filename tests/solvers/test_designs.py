@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from solvers.design import encoding
 from solvers.design.blocks import Dense, Sparse
 from solvers.design.factored import has_sparse_gram
 from solvers.design.learning import learn_encoding
@@ -103,6 +104,21 @@ def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch, gaps)
     streamed = post("/v1/cv", {**stored, "weights": "w", "missing": "drop"})
     kept = np.delete(np.arange(3000), [5, 17, 40] * gaps)
     assert streamed["mean"] == pytest.approx(post("/v1/cv", request(X[kept], y[kept]))["mean"], rel=1e-12)
+
+
+def test_imputed_columns_and_terms_of_a_streamed_table_go_to_a_file(client, post, monkeypatch):
+    X, y = draw(0, 600, 3)
+    X[::7, 0] = X[::11, 1] = np.nan
+    rows = (f"{a},{b},{c},{'uvw'[i % 3]},{d}" for i, (a, b, c, d) in enumerate(np.column_stack([X, y])))
+    stored = client.post("/v1/datasets", content="a,b,c,k,y\n" + "\n".join(rows)).json()["id"]
+    features = ["a", "k", {"column": "b", "basis": "natural_spline", "df": 3}, "c"]
+    body = {"data": {"dataset": stored}, "target": "y", "features": features, "missing": "impute"}
+    held, shapes, spilled = post("/v1/cv", body), set(), encoding.spilled
+    monkeypatch.setattr(mapped, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(encoding, "spilled", lambda *given: shapes.add((out := spilled(*given)).shape) or out)
+    assert post("/v1/cv", body) == held
+    assert shapes == {(4, 600)}
+    assert post("/v1/fit", {**body, "features": ["k"], "lambda": 0.01})["converged"]
 
 
 @pytest.mark.parametrize("n", [5000, 20000])
