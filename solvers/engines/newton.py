@@ -159,7 +159,7 @@ class Newton:
         state, stiffness = self.state, self.stiffness[live]
         aims = self.aims[live] / stiffness
         if self.model.iterative:  # A sweep may meet no violation, and yet leave one behind.
-            aims[state.passes[live] >= PATIENCE] /= 5
+            aims /= 5.0 ** np.minimum(state.passes[live] // PATIENCE, 4)
         points = self.model.minimize(
             state.goals[live], self.lambdas[live] / stiffness, aims, self.guesses[live]
         )

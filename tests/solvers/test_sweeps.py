@@ -112,3 +112,13 @@ def test_a_violation_that_each_sweep_leaves_behind_is_removed(post, precisions, 
     method = {"name": "elastic_net", "l1_ratio": 0.9}
     path, recomputed = sparse_path(post, X, y, "multinomial", method=method, tolerance=1e-8)
     assert path["converged"] and recomputed.max() <= 1e-8
+
+
+def test_bounded_ridge_converges_on_far_more_sparse_columns_than_rows(post):
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(40, 4300)) + random.normal(size=(40, 1))) * (random.random((40, 4300)) < 0.1)
+    X[-1] = X[0]
+    X, y = X[:, X.any(axis=0)], random.poisson(2, 40).astype(float)
+    bounds = {f"x{j}": (-0.001, 0.003) for j in range(0, X.shape[1], 3)}
+    path, recomputed = sparse_path(post, X, y, "poisson", method="ridge", bounds=bounds, n_lambdas=8)
+    assert path["converged"] and recomputed.max() <= 1e-4
