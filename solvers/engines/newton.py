@@ -157,11 +157,8 @@ class Newton:
 
     def _trials(self, live: slice) -> Floats:
         state, stiffness = self.state, self.stiffness[live]
-        aims = self.aims[live] / stiffness
-        if self.model.iterative:  # A sweep may meet no violation, and yet leave one behind.
-            aims /= 5.0 ** np.minimum(state.passes[live] // PATIENCE, 4)
         points = self.model.minimize(
-            state.goals[live], self.lambdas[live] / stiffness, aims, self.guesses[live]
+            state.goals[live], self.lambdas[live] / stiffness, self.aims[live] / stiffness, self.guesses[live]
         )
         if self.model.iterative:
             self.guesses[live] = points

@@ -32,11 +32,18 @@ class _Window:
     rows: Floats
     b: Floats
     images: Floats
+    products: Floats | None = None  # in lanes, once they are asked for
 
     @classmethod
     def of(cls, gram: FactoredGram, rows: Floats) -> "_Window":
         b = in_lanes(rows[::-1], gram.factors.data.dtype)
         return cls(gram, rows, b, gram.images(b))
+
+    def times(self, count: int) -> Floats:
+        """The Gram matrix times the last `count` solutions, in the lanes' precision."""
+        if self.products is None:
+            self.products = self.gram.products(self.images)
+        return _rows(self.products, count)
 
     def ends_with(self, rows: Floats) -> bool:
         return np.array_equal(rows, self.rows[-len(rows) :])
@@ -67,7 +74,7 @@ class Sweeper:
 
     def times(self, b: Floats) -> Floats:
         if self.last and self.last.ends_with(b):
-            return _rows(self.last.gram.products(self.last.images), len(b))
+            return self.last.times(len(b))
         return self.gram.times(b)
 
     def solve(
@@ -122,18 +129,22 @@ class Sweeper:
             sweeps.sweep(
                 window.gram.factors, self.curvatures, self.terms, c, scales, window.b, window.images, steepest
             )
+            window.products = None
             if turn == 0:
                 aims = np.maximum(aims, reduction * steepest[:count])
             if converged := not (steepest[:count] > aims).any():
-                if reduction:  # The caller checks.
+                if (aims > asked).all():
                     break
-                # Later steps of a sweep disturb earlier ones, so a final answer is checked.
+                # Later steps of a sweep disturb earlier ones, so a final answer is checked: exactly, unless
+                # the caller will.
                 b = _rows(window.b, count)[::-1].copy()
-                worst = net.violations(linear - self.gram.times(b), b, *self.terms, lambdas).max(axis=1)
-                converged = not (missed := worst > asked).any()
-                if converged or window.gram is not self.gram:
+                pull = linear - (window.times(count)[::-1] if reduction else self.gram.times(b))
+                worst = net.violations(pull, b, *self.terms, lambdas).max(axis=1)
+                converged = not (missed := (aims <= asked) & (worst > asked)).any()
+                if converged or (window.gram is not self.gram and not reduction):
                     break
                 aims = np.where(missed, 0.5 * aims * asked / np.maximum(worst, asked), aims)
+                window.products = None
             if turn >= PLAIN - 1:
                 history[step := (turn - PLAIN) % DEPTH + 1 if turn >= PLAIN else 0] = window.b
                 if step == DEPTH:
