@@ -46,7 +46,7 @@ def padded(starts: Ints, rows: Ints, data: Floats, square: bool) -> tuple[Ints, 
         ]  # A row that all columns shared would make each wait for the last.
         for u in range(RUN - 1):
             places[at + np.uint64(u)], values[at + np.uint64(u)] = last, 0.0
-    return wider, places, values, diagonal
+    return wider, places[: wider[m]], values[: wider[m]], diagonal
 
 
 @inlined

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csc_array
 
+from solvers.design.factored import FactoredGram
 from solvers.engines import least_squares, restriction, screening
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
@@ -122,3 +124,9 @@ def test_bounded_ridge_converges_on_far_more_sparse_columns_than_rows(post):
     bounds = {f"x{j}": (-0.001, 0.003) for j in range(0, X.shape[1], 3)}
     path, recomputed = sparse_path(post, X, y, "poisson", method="ridge", bounds=bounds, n_lambdas=8)
     assert path["converged"] and recomputed.max() <= 1e-4
+
+
+def test_padded_columns_hold_nothing_unwritten():
+    """Casting stray bytes to single precision can overflow, which numpy would warn of in the log."""
+    factors = FactoredGram.of(csc_array([[0.0, 1.0, 0.0], [0.0, 2.0, 0.0]]), np.zeros((3, 0))).factors
+    assert factors.data.tolist() == [1.0, 2.0, 0.0, 0.0]
