@@ -121,7 +121,9 @@ class Restriction:
                 return Quadratic.rooted(design, weights, whole.intercept, penalty)
             if suits_sweeps(design, penalty):
                 roots = np.sqrt(weights)[None, None]
-                return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+                return Quadratic.implicit(
+                    *factored(design, self.slots, roots, whole.intercept), penalty, rough
+                )
             if rough and whole.intercept and m > 64 and design.is_roundable:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
@@ -132,7 +134,7 @@ class Restriction:
             entries = design.n * (m * design.entries_per_row / design.p + len(eta))
             need_memory(32 * len(eta) * entries, "the curvature between each two classes")
             roots = self._class_roots(eta)
-            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty, rough)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
             *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough

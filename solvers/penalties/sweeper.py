@@ -65,8 +65,10 @@ class Sweeper:
         gram: FactoredGram,
         terms: tuple[Floats, Floats, Floats, Floats],
         select: Callable[[Ints], Penalty],
+        rough: bool,
     ) -> None:
         self.gram, self.terms, self.select = gram, terms, select
+        self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
         self.curvatures = gram.diagonal / OVERSHOOT
         self.most = int(np.clip(len(self.curvatures) ** 3 / (80 * gram.matrix.nnz + 1), *PATIENCE))
         self.successor: QuadraticSolver | None = None
@@ -87,7 +89,7 @@ class Sweeper:
             task = linear[part][::-1].copy(), lambdas[part][::-1].copy(), aims[part][::-1], reduction
             if not (self.last and self.last.ends_with(starts[part])):
                 rows = np.clip(starts[part], *self.terms[2:])
-                single = self._fits_single(linear[part], aims[part], rows)
+                single = self.rough and self._fits_single(linear[part], aims[part], rows)
                 self.last = _Window.of(self.gram.in_single if single else self.gram, rows)
             converged = self.last.gram is not self.gram and self._descend(self.last, MOST_SINGLE, *task)
             if not converged:
@@ -107,8 +109,6 @@ class Sweeper:
     @np.errstate(all="ignore")
     def _fits_single(self, linear: Floats, aims: Floats, b: Floats) -> bool:
         """Whether single precision has the digits for these aims, and holds the bounds exactly."""
-        if self.gram.factors.square:  # Its images are short, so there is little to gain.
-            return False
         net, gross = self.gram.diagonal, self.gram.gross
         terms = max(np.abs(linear[-1]).max(), np.abs(b[-1] * net).max()) * (gross / net).max(
             where=gross > 0, initial=1
