@@ -164,7 +164,7 @@ class RidgeSystem:
         path = self._square_path(lambdas, tolerance)
         if self.rotation:
             path = self.rotation.back(path, loss.design, penalty.l2[: loss.design.p])
-        if self._is_graded:
+        if self.grading > 1e7:
             return iterated(lambdas, path[:1])
         if (
             self.rotation
@@ -197,12 +197,13 @@ class RidgeSystem:
             square, penalty, replace(null, lambdas=lambdas, support=np.arange(square.size), values=values)
         )
 
-    @property
-    def _is_graded(self) -> bool:
-        """A decomposition cannot resolve columns on wildly different scales; Cholesky's method can.
+    @lazy
+    def grading(self) -> float:
+        """The ratio of the stiffest column to the softest. A decomposition cannot resolve columns on wildly
+        different scales; Cholesky's method can.
 
         Where enough of a wide problem's large columns span all its rows, the small ones do not matter."""
         loss, l2 = self.loss, self.penalty.l2
         used = loss.spread * l2 > 0
         stiffness = np.sort(loss.spread[used] ** 2 / l2[used])[-2 * loss.n * loss.predictors :]
-        return len(stiffness) > 0 and bool(stiffness[-1] > 1e7 * stiffness[0])
+        return float(stiffness[-1] / stiffness[0]) if len(stiffness) else 1.0

@@ -127,6 +127,29 @@ def test_leave_one_out_ridge_follows_the_scales_of_each_fold(post, options):
     assert [*answer["mean"], *answer["se"]] == pytest.approx([*mean, *se], rel=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"standardize": False}, {"intercept": False, "convention": "mean"}])
+def test_leave_one_out_ridge_along_a_whole_grid(post, options):
+    """Most of these lambdas are interpolated."""
+    frame = table(n=40, p=3).drop(columns="fold")
+    frame.loc[7, "x1"] = 4.0
+    body = {"target": "y", "weights": "w", "method": "ridge", **options}
+    answer = post("/v1/cv", {**body, "data": inline(frame), "folds": {"kind": "leave_one_out"}})
+    splits = [(frame.index != row, frame.index == row) for row in range(40)]
+    mean, se = by_hand(post, frame, body, splits, answer["lambdas"][3::16])
+    assert [*answer["mean"][3::16], *answer["se"][3::16]] == pytest.approx([*mean, *se], rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["ridge", "ols"])
+def test_leave_one_out_keeps_a_column_on_a_tiny_scale(post, method):
+    X, y = draw(0, 30, 3)
+    data = {"X": (X * [1e-5, 1, 1e5]).tolist(), "y": y.tolist()}
+    body = {"data": data, "method": method, "standardize": False, "folds": {"kind": "leave_one_out"}}
+    answer = post("/v1/cv", body | ({"lambdas": [1e-22]} if method == "ridge" else {}))
+    basis = np.linalg.qr(np.column_stack([np.ones(30), X]))[0]
+    residuals = (y - basis @ (basis.T @ y)) / (1 - (basis**2).sum(axis=1))
+    assert answer["mean"] == pytest.approx([np.mean(residuals**2)])
+
+
 def test_forward_folds_train_on_the_past_only(post):
     frame = table().assign(day=np.random.default_rng(0).permutation(60) // 3)
     body = {"target": "y", "features": ["x0", "x1"], "weights": "w"}
