@@ -1,7 +1,9 @@
 """Compile, or load from disk, every kernel, so that no request waits for one."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
+from solvers.design.factored import FEWEST_LEVELS, FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
@@ -44,6 +46,9 @@ def warm_up() -> None:
         solver.times(
             solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([aim]), np.zeros((1, 3)))
         )
+    levels = FactoredGram.of(csc_array(np.eye(FEWEST_LEVELS)), np.zeros((FEWEST_LEVELS, 1)), square=True)
+    zeros = np.zeros((1, FEWEST_LEVELS))
+    ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))
     select(Study(table, table.names, np.arange(1.0, 13.0)), Search(time_limit=3600))  # Compiling counts.
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)

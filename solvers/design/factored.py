@@ -1,7 +1,7 @@
 """A Gram matrix that is too large to form densely, kept sparse."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -15,6 +15,17 @@ from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
+FEWEST_LEVELS, MOST_CATEGORIES = 30, 8
+LEADING = 0.3  # the most of its variance that a category may leave unexplained, for a column to lead it
+
+
+class Category(NamedTuple):
+    """Its levels' columns, and the `leaders`: other columns that those nearly span."""
+
+    first: int
+    last: int
+    leaders: Ints
+
 
 @dataclass(frozen=True, eq=False)
 class FactoredGram:
@@ -24,24 +35,41 @@ class FactoredGram:
 
     matrix: csc_array
     factors: sweeps.Factors
-    gross: Floats  # the diagonal of `A'A`
 
     @classmethod
     def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> "FactoredGram":
+        if square:
+            matrix.sort_indices()
         starts, places, data, gross = sweeps.padded(*arrays(matrix), square)
-        return cls(matrix, sweeps.Factors(starts, places, data, np.ascontiguousarray(q), square), gross)
+        return cls(matrix, sweeps.Factors(starts, places, data, np.ascontiguousarray(q), square, gross))
 
     @lazy
     def diagonal(self) -> Floats:
-        return np.asarray(self.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q))
+        return np.asarray(self.factors.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q))
 
     @lazy
     def in_single(self) -> "FactoredGram":
         data, q = (cast(Floats, part.astype(np.float32)) for part in (self.factors.data, self.factors.q))
         return replace(self, factors=self.factors._replace(data=data, q=q))
 
+    @lazy
+    def categories(self) -> list[Category]:
+        """In a `square` one with an intercept, the longest runs of columns that share no rows, in order."""
+        if not (self.factors.square and self.factors.q.size):
+            return []
+        starts, found = sweeps.run_starts(self.factors), []
+        for _ in range(MOST_CATEGORIES):
+            last = int((np.arange(len(starts)) - starts).argmax()) + 1
+            if last - (first := int(starts[last - 1])) < FEWEST_LEVELS:
+                break
+            starts[first:] = np.maximum(starts[first:], last)
+            unspanned = self.factors.gross - sweeps.spanned(self.factors, first, last)
+            unspanned[first:last] = np.inf
+            found.append(Category(first, last, np.flatnonzero(unspanned < LEADING * self.diagonal)))
+        return sorted(found, key=lambda category: category.first)
+
     def select(self, columns: Ints) -> "FactoredGram":
-        if len(columns) == len(self.gross):
+        if len(columns) == len(self.factors.q):
             return self
         part, square = self.matrix[:, columns], self.factors.square
         return FactoredGram.of(part[columns] if square else part, self.factors.q[columns], square)

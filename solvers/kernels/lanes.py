@@ -167,6 +167,14 @@ def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def where_positive(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", arguments[0], _VECTOR(None)), *arguments[1:])
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
 def add_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
     """Read `left` and `right` as 16-bit integers, and add their products in pairs to 32-bit `sums`."""
 

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from solvers.kernels.compile import exact_kernel, inlined
-from solvers.kernels.lanes import LANES, clamp, load, nonzero, splat, store
+from solvers.kernels.lanes import LANES, clamp, load, nonzero, splat, store, where_positive
 from solvers.types.arrays import Floats, Ints
 
 RUN = 4  # entries taken at once; fewer turns of a loop are fewer wrong guesses at its end
+MOST_TRIALS = 10  # for one slide
+FLATTEST = 0.02  # the least curvature to assume along a slide, as a share of one follower's
+SETTLED = 0.01  # the share of its leader's violation that a slide may leave
 
 
 class Factors(NamedTuple):
@@ -24,6 +27,7 @@ class Factors(NamedTuple):
     data: Floats
     q: Floats
     square: bool
+    gross: Floats  # the Gram matrix's diagonal, before `Q` takes its part
 
 
 @exact_kernel
@@ -82,7 +86,7 @@ def _add(
 
 @exact_kernel
 def scatter(factors: Factors, b: Floats, images: Floats) -> None:
-    starts, places, data, q, square = factors
+    starts, places, data, q, square, _ = factors
     for j in range(len(b)):
         value = load(b, j * LANES)
         if nonzero(value):
@@ -91,9 +95,23 @@ def scatter(factors: Factors, b: Floats, images: Floats) -> None:
 
 @exact_kernel
 def collect(factors: Factors, images: Floats, out: Floats) -> None:
-    starts, places, data, q, _ = factors
+    starts, places, data, q, _, _ = factors
     for j in range(len(q)):
         store(out, j * LANES, _product(starts, places, data, q, j, images))
+
+
+@inlined
+def _penalty(terms: Any, j: int, scale: Any) -> Any:
+    l1, l2, lower, upper = terms
+    return scale * splat(l1[j]), scale * splat(l2[j]), splat(lower[j]), splat(upper[j])
+
+
+@inlined
+def _minimum(target: Any, curvature: Any, penalty: Any) -> Any:
+    """Of `curvature x^2 / 2 - target x + penalty`."""
+    kink, ridge, lower, upper = penalty
+    shrunk = target - clamp(target, splat(0.0) - kink, kink)
+    return clamp(shrunk * (splat(1.0) / (curvature + ridge)), lower, upper)
 
 
 @exact_kernel
@@ -106,29 +124,149 @@ def sweep(
     b: Floats,
     images: Floats,
     worst: Floats,
+    first: int,
+    last: int,
+    targets: Floats,
 ) -> None:
-    """Minimize along each coefficient in turn. `worst` gets the largest violation that was met."""
-    starts, places, data, q, square = factors
-    l1, l2, lower, upper = terms
+    """Minimize along these coefficients in turn. `worst` rises to the largest violation that was met.
+
+    Unless `targets` is empty, it gets what `slide` needs: the pull on each at zero, apart from `Q`."""
+    starts, places, data, q, square, gross = factors
     scale, zero = load(lambdas, 0), splat(data.dtype.type(0))
-    least = most = zero
-    for j in range(len(b)):
+    least, most = zero, load(worst, 0)
+    for j in range(max(first, 0), last):
         if not curvatures[j] > 0:
             continue
-        old, curvature, kink = load(b, j * LANES), splat(curvatures[j]), scale * splat(l1[j])
-        target = load(c, j * LANES) + curvature * old - _product(starts, places, data, q, j, images)
-        curvature = curvature + scale * splat(l2[j])
-        new = (target - clamp(target, zero - kink, kink)) * (splat(1.0) / curvature)
-        new = clamp(new, splat(lower[j]), splat(upper[j]))
+        old, curvature = load(b, j * LANES), splat(curvatures[j])
+        penalty = _penalty(terms, j, scale)
+        pull = load(c, j * LANES) - _product(starts, places, data, q, j, images)
+        if len(targets):
+            drift = splat(q[j, 0]) * load(images, len(b) * LANES)
+            store(targets, j * LANES, pull + splat(gross[j]) * old - drift)
+        new = _minimum(pull + curvature * old, curvature, penalty)
         change = new - old
         if nonzero(change):
             store(b, j * LANES, new)
             _add(starts, places, data, q, square, j, change, images)
-            least, most = (
-                clamp(least, splat(-np.inf), change * curvature),
-                clamp(most, change * curvature, splat(np.inf)),
-            )
+            met = change * (curvature + penalty[1])
+            least, most = clamp(least, splat(-np.inf), met), clamp(most, met, splat(np.inf))
     store(worst, 0, clamp(most, zero - least, splat(np.inf)))
+
+
+@exact_kernel
+def run_starts(factors: Factors) -> Ints:
+    """For each `square` column, the start of the longest run up to it in which no two share a row."""
+    out, first = np.empty(len(factors.q), np.int64), 0
+    for j in range(len(out)):
+        own = factors.places[factors.starts[j] : factors.starts[j + 1]]
+        earlier = np.searchsorted(own, j * LANES)
+        out[j] = first = max(first, own[earlier - 1] // LANES + 1) if earlier else first
+    return out
+
+
+@exact_kernel
+def spanned(factors: Factors, first: int, last: int) -> Floats:
+    """How much of each column's sum of squares lies in the span of this orthogonal run."""
+    out = np.zeros(len(factors.q))
+    for j in range(first, last):
+        share = 1 / (factors.gross[j] + 1e-300)
+        for entry in range(np.uint64(factors.starts[j]), np.uint64(factors.starts[j + 1])):
+            out[factors.places[entry] // LANES] += share * factors.data[entry] ** 2
+    return out
+
+
+@exact_kernel
+def slide(
+    factors: Factors,
+    terms: Any,
+    c: Floats,
+    lambdas: Floats,
+    b: Floats,
+    images: Floats,
+    first: int,
+    last: int,
+    targets: Floats,
+    leaders: Ints,
+) -> None:
+    """Minimize over each leader, and then the intercept, together with an orthogonal run just swept.
+
+    Where the run nearly spans a leader, as postcodes do their region, sweeps alone trade one for the other
+    in tiny steps. But each of these *followers* is a function of the leader, so one number is left to find.
+    """
+    starts, places, data, q, square, gross = factors
+    scale, zero = load(lambdas, 0), splat(0.0)
+    for h in leaders:
+        own = places[starts[h] : starts[h + 1]]
+        low, high = starts[h] + np.searchsorted(own, np.array([first, last]) * LANES)
+        old, pull = load(b, h * LANES), load(c, h * LANES) - _product(starts, places, data, q, h, images)
+        leader = old, pull, splat(gross[h]), _penalty(terms, h, scale)
+        new = _slide(factors, terms, scale, b, images, targets, places[low:high], data[low:high], leader)
+        store(b, h * LANES, new)
+        _add(starts, places, data, q, square, h, new - old, images)
+    levels = (LANES * np.arange(first, last)).astype(np.uint32)
+    intercept = zero, zero, splat(1.0), (zero, zero, splat(-np.inf), splat(np.inf))
+    _slide(factors, terms, scale, b, images, targets, levels, q[first:last, 0].copy(), intercept)
+
+
+@exact_kernel
+def _slide(
+    factors: Factors,
+    terms: Any,
+    scale: Any,
+    b: Floats,
+    images: Floats,
+    targets: Floats,
+    followers: Ints,
+    couplings: Floats,
+    leader: Any,
+) -> Any:
+    """The leader's best value, by Newton's method within a bracket. Its followers are moved to suit."""
+    old, pull, own, penalty = leader
+    q, gross, zero, far = factors.q, factors.gross, splat(0.0), splat(np.inf)
+    drift, flattest = load(images, len(b) * LANES), own * splat(FLATTEST / (len(followers) + 1))
+    x, low, high, allowed, unsettled = old, zero - far, far, zero, zero
+    for trial in range(MOST_TRIALS):
+        slope, curvature = own * (x - old) - pull, own
+        for u in range(len(followers)):
+            at, j, coupling = followers[u], followers[u] // LANES, splat(couplings[u])
+            if gross[j] > 0:
+                target = load(targets, at) + splat(q[j, 0]) * drift - coupling * (x - old)
+                theirs = _penalty(terms, j, scale)
+                value = _minimum(target, splat(gross[j]), theirs)
+                slope = slope + coupling * (value - load(b, at))
+                free = (
+                    (value - theirs[2]) * (theirs[3] - value) * where_positive(theirs[0], value * value, far)
+                )
+                curvature = curvature - where_positive(
+                    free, coupling * coupling / (splat(gross[j]) + theirs[1]), zero
+                )
+        curvature = clamp(curvature, flattest, far)
+        new = _minimum(curvature * x - slope, curvature, penalty)
+        low, high = where_positive(new - x, x, low), where_positive(x - new, x, high)
+        violation = clamp(new - x, x - new, far) * curvature
+        if trial == 0:
+            allowed = splat(SETTLED) * violation
+        # The end of the bracket that is nearer to the start is never worse than the start.
+        unsettled = where_positive(
+            violation - allowed - splat(1e-15) * own * clamp(x, zero - x, far), far, zero
+        )
+        if not nonzero(unsettled):
+            break
+        within = where_positive((low - new) * (high - new), (low + high) * splat(0.5), new)
+        x = where_positive(unsettled, within, x)
+    x = where_positive(unsettled, clamp(old, low, high), x)
+    moved = drift
+    for u in range(len(followers)):
+        at, j = followers[u], followers[u] // LANES
+        if gross[j] > 0:
+            store(targets, at, load(targets, at) - splat(couplings[u]) * (x - old))
+            target = load(targets, at) + splat(q[j, 0]) * drift
+            value = _minimum(target, splat(gross[j]), _penalty(terms, j, scale))
+            moved = moved + splat(q[j, 0]) * (value - load(b, at))
+            store(b, at, value)
+            store(images, at, value)
+    store(images, len(b) * LANES, moved)
+    return x
 
 
 @exact_kernel
@@ -183,7 +321,7 @@ def rises(
     l1, l2, _, _ = terms
     sums = zero = splat(out.dtype.type(0))
     half, far = splat(0.5), splat(np.inf)
-    starts, places, data, q, _ = factors
+    starts, places, data, q, _, _ = factors
     for j in range(len(b)):
         old, move = load(b, j * LANES), load(moves, j * LANES)
         new = old + move

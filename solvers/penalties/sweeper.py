@@ -33,6 +33,7 @@ class _Window:
     b: Floats
     images: Floats
     products: Floats | None = None  # in lanes, once they are asked for
+    reach: float | Floats = np.inf  # how many steps further each lane may extrapolate
 
     @classmethod
     def of(cls, gram: FactoredGram, rows: Floats) -> "_Window":
@@ -109,7 +110,7 @@ class Sweeper:
     @np.errstate(all="ignore")
     def _fits_single(self, linear: Floats, aims: Floats, b: Floats) -> bool:
         """Whether single precision has the digits for these aims, and holds the bounds exactly."""
-        net, gross = self.gram.diagonal, self.gram.gross
+        net, gross = self.gram.diagonal, self.gram.factors.gross
         terms = max(np.abs(linear[-1]).max(), np.abs(b[-1] * net).max()) * (gross / net).max(
             where=gross > 0, initial=1
         )
@@ -122,14 +123,11 @@ class Sweeper:
     ) -> bool:
         dtype, count = window.b.dtype, len(lambdas)
         c, scales = in_lanes(linear, dtype), in_lanes(lambdas[:, None], dtype)[0]
-        steepest, aims, converged = np.empty(LANES, dtype), asked, False
+        aims, converged = asked, False
         history = aligned((DEPTH + 1) * len(c), LANES, dtype).reshape(DEPTH + 1, -1, LANES)
         for turn in range(most):
             checkpoint()
-            sweeps.sweep(
-                window.gram.factors, self.curvatures, self.terms, c, scales, window.b, window.images, steepest
-            )
-            window.products = None
+            steepest = self._sweep(window, c, scales)
             if turn == 0:
                 aims = np.maximum(aims, reduction * steepest[:count])
             if converged := not (steepest[:count] > aims).any():
@@ -155,17 +153,36 @@ class Sweeper:
         window.rows = _rows(window.b, count)
         return converged
 
+    def _sweep(self, window: _Window, c: Floats, lambdas: Floats) -> Floats:
+        """Once over all coefficients, with slides after each category. Returns the worst violations met."""
+        factors, worst, done = window.gram.factors, np.zeros(LANES, c.dtype), 0
+        state, targets = (self.terms, c, lambdas, window.b, window.images), c[:0]
+        for first, last, leaders in self.gram.categories:
+            targets = targets if done else aligned(len(c), LANES)
+            sweeps.sweep(factors, self.curvatures, *state, worst, done, done := last, targets)
+            sweeps.slide(factors, *state, first, last, targets, leaders)
+        sweeps.sweep(factors, self.curvatures, *state, worst, done, len(c), c[:0])
+        window.products = None
+        return worst
+
     def _extrapolate(self, history: Floats, c: Floats, lambdas: Floats, window: _Window) -> None:
         """Move each lane to the mix of its iterates whose steps best cancel, if that lowers its objective."""
         products, moves = np.zeros((DEPTH, DEPTH, LANES)), aligned(len(c), LANES, c.dtype)
         sweeps.step_products(history, products)
-        systems = products.T / (products[0, 0, :, None, None] + 1e-300) + 1e-12 * np.eye(DEPTH)
+        systems = products.T / (products.trace()[:, None, None] + 1e-300) + 1e-12 * np.eye(DEPTH)
         shares = np.linalg.solve(systems, np.ones(DEPTH)).T
         undone = (shares - shares.cumsum(axis=0)) / shares.sum(axis=0)  # of each step, by that mix
+        # Along a flat direction the steps hardly shrink, and the mix may point back or far past a kink.
+        length = undone.sum(axis=0)
+        undone[:, length < 0] = np.maximum(-length[length < 0] / DEPTH, 1)
+        length = undone.sum(axis=0) + 1e-300
+        undone *= np.minimum(window.reach / length, 1)
         sweeps.blend(history, undone.astype(c.dtype, order="C"), self.terms, moves)
         shifts, rises = window.gram.images(moves), np.empty(LANES, c.dtype)
         midway = window.images + shifts / 2
         sweeps.rises(window.gram.factors, self.terms, c, lambdas, window.b, moves, midway, rises)
+        shorter = np.maximum(np.minimum(window.reach, length) / 4, DEPTH)
+        window.reach = np.where(rises <= 0, 2 * window.reach, shorter)
         for lanes, change in ((window.b, moves), (window.images, shifts)):
             change[:, ~(rises <= 0)] = 0
             lanes += change
@@ -174,7 +191,7 @@ class Sweeper:
         """Nearly equal columns trade places slowly. If a few make up most of the `steps`, solve for those."""
         count = len(lambdas)
         energies = steps[:, :count] ** 2 @ (1 / (aims**2 + 1e-300)) * self.curvatures
-        few = np.sort(np.argsort(energies)[-FEW:])
+        few = np.sort(np.argpartition(energies, -min(FEW, len(energies)))[-FEW:])
         if not energies[few].sum() > 0.95 * energies.sum():
             return
         gram, b = self.gram.select(few).formed(), window.b[few].T[:count].astype(np.float64)
