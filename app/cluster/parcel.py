@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from app.storage.layout import MappedFile, content_of
 from app.storage.store import Store
 from solvers.types.lazy import lazy
 
@@ -34,7 +35,7 @@ def unpack(parcel: bytes, arrays: Mapping[str, Bytes], store: Store) -> Any:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, reference: Any) -> NDArray[Any]:
             name, writeable, shape, dtype, offset, strides = reference
-            memory = arrays[name] if isinstance(name, str) else np.memmap(store.local(*name), np.uint8, "r")
+            memory = arrays[name] if isinstance(name, str) else content_of(store.local(*name))
             view: NDArray[Any] = np.ndarray(shape, dtype, memory, offset, strides)
             view = np.require(view, requirements=["A", "W"] if writeable else ["A"])
             view.flags.writeable = writeable  # Kernels are compiled for these flags.
@@ -57,15 +58,15 @@ class _Packer(cloudpickle.Pickler):
             owner = owner.base
         if not owner.flags.forc:
             return None
-        offset = value.ctypes.data - owner.ctypes.data
         name: str | tuple[str, ...]
-        if isinstance(owner, np.memmap):
-            name, offset = self._store.key_of(str(owner.filename)), offset + owner.offset
+        if isinstance(file := owner.base, MappedFile):
+            name = self._store.key_of(file.path)
+            offset = value.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
         else:
             if id(owner) not in self.arrays:
                 content = owner.ravel("K").view(np.uint8)
                 self.arrays[id(owner)] = hashlib.sha256(content.data).hexdigest(), content
-            name = self.arrays[id(owner)][0]
+            name, offset = self.arrays[id(owner)][0], value.ctypes.data - owner.ctypes.data
         return name, value.flags.writeable, value.shape, value.dtype, offset, value.strides
 
     def reducer_override(self, value: Any) -> Any:

@@ -6,6 +6,8 @@ A sparse table has its numeric columns in `values.npy`, `rows.npy` and `starts.n
 """
 
 import hashlib
+import mmap
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -35,6 +37,7 @@ SPARSE = {"values.npy": "<f8", "rows.npy": "<i4", "starts.npy": "<i4"}
 
 _HEADER_BYTES = 128  # numpy pads that of any matrix to this
 _BUFFER_BYTES = 1 << 23  # Linux caches large writes in large pages, which map ten times as fast.
+_SHORT_BYTES = 1 << 15  # Such a file is read sooner than it is mapped and unmapped.
 _TEXTS_AT_ONCE = 1 << 16
 _PREVIEW_ROWS = 5
 _PREVIEW_LENGTH = 100
@@ -148,22 +151,37 @@ def read_index(content: bytes) -> Index:
     return msgspec.json.decode(content, type=Index)
 
 
-def open_table(index: Index, locate: Callable[[str], Path]) -> Source:
-    def mapped(name: str, dtype: str, shape: tuple[int, int] | None = None) -> Any:
+class MappedFile(mmap.mmap):
+    path: str
+
+
+def content_of(path: str) -> MappedFile | bytes:
+    with open(path, "rb", 0) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= _SHORT_BYTES:
+            return file.readall()
+        mapping = MappedFile(file.fileno(), size, access=mmap.ACCESS_READ)
+    mapping.path = path
+    return mapping
+
+
+def open_table(index: Index, locate: Callable[[str], str]) -> Source:
+    def array(name: str, dtype: str, shape: tuple[int, int] | None = None) -> Any:
         """Parsing the header, as `np.load` would, takes a sixth of a small table's fit."""
-        return np.asarray(np.memmap(str(locate(name)), dtype, "r", _HEADER_BYTES, shape))
+        content = content_of(locate(name))
+        length = (len(content) - _HEADER_BYTES) // np.dtype(dtype).itemsize
+        return np.ndarray(shape or length, dtype, content, _HEADER_BYTES)
 
     numeric = index.names
     labels: Mapping[str, Labels] = {}
     if index.levels:
         numeric = [name for name in index.names if name not in index.levels]
-        codes = mapped(CODES, "<i4", (len(index.levels), index.n_rows))
-        labels = _StoredLabels(codes, locate(LEVELS), index.levels)
+        codes = array(CODES, "<i4", (len(index.levels), index.n_rows))
+        labels = _StoredLabels(codes, content_of(locate(LEVELS)), index.levels)
     shape = len(numeric), index.n_rows
     if index.version == SPARSE_VERSION:
-        numbers = csr_array(tuple(mapped(name, dtype) for name, dtype in SPARSE.items()), shape)
+        numbers = csr_array(tuple(array(name, dtype) for name, dtype in SPARSE.items()), shape)
     else:
-        numbers = mapped(NUMBERS, "<f8", shape)
+        numbers = array(NUMBERS, "<f8", shape)
     table = Table(index.names, numbers, numeric, labels, frozenset(index.incomplete))
     return Source(table, None, index.kinds, unnamed_width=index.unnamed_width, may_hold_totals=False)
 
@@ -171,15 +189,14 @@ def open_table(index: Index, locate: Callable[[str], Path]) -> Source:
 class _StoredLabels(Mapping[str, Labels]):
     """Decodes a column's levels on first use, so that an unused million policy numbers cost nothing."""
 
-    def __init__(self, codes: Ints, levels: Path, ranges: dict[str, tuple[int, int]]) -> None:
-        self._levels = np.asarray(np.memmap(str(levels), np.uint8, "r"))
-        self._codes, self._ranges = codes, ranges
+    def __init__(self, codes: Ints, levels: MappedFile | bytes, ranges: dict[str, tuple[int, int]]) -> None:
+        self._codes, self._levels, self._ranges = codes, levels, ranges
         self._rows = {name: row for row, name in enumerate(ranges)}
         self._opened: dict[str, Labels] = {}
 
     def __getitem__(self, name: str) -> Labels:
         if name not in self._opened:
-            levels = msgspec.json.decode(self._levels[slice(*self._ranges[name])].data)
+            levels = msgspec.json.decode(self._levels[slice(*self._ranges[name])])
             self._opened[name] = Labels(self._codes[self._rows[name]], levels)
         return self._opened[name]
 

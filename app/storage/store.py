@@ -118,10 +118,10 @@ class Store:
             self._copies.drop(self._checked(key))
 
     @_reaching()
-    def local(self, *key: str) -> Path:
+    def local(self, *key: str) -> str:
         """A path on this machine for a file that never changes. A remote one is copied here."""
         if self._is_local:
-            return Path(self._path(key))
+            return self._path(key)
         need_to_wait()
 
         def fetch(target: Path) -> None:
@@ -129,7 +129,7 @@ class Store:
                 self._fs.get_file(self._path(key), str(folder / "content"))
                 os.replace(folder / "content", target)
 
-        return self._copies.get(self._checked(key), fetch)
+        return str(self._copies.get(self._checked(key), fetch))
 
     def key_of(self, file: str) -> tuple[str, ...]:
         """The key for which `local` gave this path."""

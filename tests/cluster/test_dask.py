@@ -11,6 +11,7 @@ import pytest
 from app.cluster.parcel import pack, unpack
 from app.routes.computing import OPERATIONS
 from app.routes.examples import examples_of
+from app.storage.layout import content_of
 from app.storage.store import Store
 from benchmarks.loopback import dask_cluster
 from solvers.methods import METHODS
@@ -180,7 +181,7 @@ def test_a_job_finishes_without_its_cluster(cluster, service, long_job):
 def test_an_array_travels_once_and_a_stored_one_never(tmp_path):
     store, held = Store(tmp_path), np.arange(400_000.0).reshape(4, -1)
     np.save(tmp_path / "numbers.npy", -held)
-    mapped = np.asarray(np.load(store.local("numbers.npy"), mmap_mode="r"))
+    mapped = np.ndarray(held.shape, float, content_of(store.local("numbers.npy")), 128)
     views = [held, held[2], held.T, held[1, ::-1], mapped, mapped[3], np.broadcast_to(1.0, 10**6)]
     parcel, arrays = pack(views, store)
     assert len(parcel) < 2000

@@ -2,6 +2,7 @@ import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -69,8 +70,8 @@ def test_copies_of_a_remote_store_stay_within_their_limit(tmp_path):
     store, copies = Store(f"memory://{tmp_path.name}", cache_bytes=25), {}
     for age, name in enumerate("abc"):
         store.write(name.encode() * 10, name)
-        copies[name] = store.local(name)
+        copies[name] = Path(store.local(name))
         os.utime(copies[name], (age, age))
         store.local("a")
     assert [copy.exists() for copy in copies.values()] == [True, False, True]
-    assert store.local("b").read_bytes() == b"b" * 10
+    assert Path(store.local("b")).read_bytes() == b"b" * 10
