@@ -1,6 +1,7 @@
 """The `shrinkd` command."""
 
 import argparse
+import gc
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -41,8 +42,11 @@ def main() -> None:
             "anyone who can reach the port."
         )
 
+    gc.disable()  # Imports leave no garbage to speak of, and searching for it takes a fifth of their time.
     from app.server import serve
 
+    gc.freeze()
+    gc.enable()
     serve(settings, arguments.host, arguments.port)
 
 
