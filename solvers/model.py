@@ -46,7 +46,7 @@ class Model:
     ) -> Prediction:
         self._check_columns(table)
         unseen = self._unseen_rows(table, allow_unseen)
-        design, _ = self.encoding.design(table)
+        design = self.encoding.design(table)
         parts = shares(design.n, design.n * design.entries_per_row)
         link = np.concatenate(parallel_map(partial(design.times, self.coefficients), parts), axis=1)
         link += self.intercepts[:, None]

@@ -26,7 +26,7 @@ from solvers.types.table import Labels, Table
 
 def warm_up() -> None:
     random = np.random.default_rng(0)
-    labels = {"level": Labels(np.arange(12) % 3, ["a", "b", "c"])}
+    labels = {"level": Labels(np.arange(12) % 4, ["a", "b", "c", "d"])}
     table = Table(["x", "level"], random.normal(size=(1, 12)), ["x"], labels)
     features: list[str | Term] = [NaturalSpline("x", df=1), "level"]
     for family in (Gaussian(), Poisson()):

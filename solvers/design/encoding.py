@@ -1,7 +1,8 @@
 """The features of a model, and the design that they make of a table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ from solvers.design.blocks import Block, Dense, Sparse
 from solvers.design.matrix import Design
 from solvers.design.terms import Columns, Encoder, Indicators, Term
 from solvers.design.terms.base import Fills, name_of, names_of
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, nearest, quoted, repeated
 from solvers.types.lazy import lazy
-from solvers.types.mapped import spilled, spills
+from solvers.types.mapped import stacked
 from solvers.types.table import Table
 from solvers.types.watch import checkpoint, need_columns, need_memory
 
 INTERCEPT = "(Intercept)"
 MOST_COMPUTED = 500_000_000  # values of terms
+FEWEST_SPARSE = 4  # levels to a category, on average; with fewer, dense columns are quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,9 @@ class Encoding:
     @lazy
     def starts(self) -> Ints:
         """Where each feature's columns start, and at last their count."""
-        starts = np.arange(len(self.features) + 1)
-        if self.encoders:
-            more = np.zeros(len(starts), np.int64)
-            more[1:][list(self.encoders)] = [encoder.width - 1 for encoder in self.encoders.values()]
-            starts += more.cumsum()
-        return starts
+        if not self.encoders:
+            return np.arange(len(self.features) + 1)
+        return np.array([0, *accumulate(1 if isinstance(f, str) else f.width for f in self.features)])
 
     @lazy
     def names(self) -> list[str]:
@@ -77,6 +76,11 @@ class Encoding:
         """The table's columns that it reads."""
         return sources_of(self.features)
 
+    @lazy
+    def categories(self) -> list[slice]:
+        """The columns of each feature that puts a row in one of its levels."""
+        return [self.span(at) for at, each in self.encoders.items() if each.is_category and each.width]
+
     def span(self, position: int) -> slice:
         """The design's columns for the feature at this position."""
         return slice(int(self.starts[position]), int(self.starts[position + 1]))
@@ -90,72 +94,66 @@ class Encoding:
             raise Refusal(f"There is no feature {quoted([name])}.{nearest(name, self._spans)}", *at)
         return self._spans[name]
 
-    def design(self, table: Table, rows: Ints | None = None) -> tuple[Design, list[slice]]:
-        """The unscaled design, which reads the table in place where it can, and its categories' columns.
+    def design(self, table: Table, rows: Ints | None = None) -> Design:
+        """The unscaled design, which reads the table in place where it can.
 
         `rows` are the caller's numbers for the table's rows.
         """
-        if self.bare and not (self.encoders or table.incomplete) and isinstance(table.numbers, np.ndarray):
-            return Design(
-                table.n_rows, [Dense.of(table.numbers, table.places(self.bare))], [self.starts[:-1]]
-            ), []
-        values = table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values())
-        if values > MOST_COMPUTED:
+        if table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values()) > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
             raise TooLarge(message, "features")
-        stored = np.ones(len(self.features), bool)
-        stored[list(self.encoders)] = False
-        picks = np.zeros(len(self.features), np.int64)
-        picks[stored] = table.places(self.bare)
-        stored &= ~_must_be_copied(table)[picks]
-        dense, computed, levels = self._computed(Columns(table, self.fills, rows), np.flatnonzero(~stored))
+        computed = [at for at in self.encoders if at not in self._thin]
+        stored, picks = self._bare_positions, table.places(self.bare)
+        if copied := _must_be_copied(table):
+            kept = ~np.isin(picks, copied)
+            computed, stored, picks = sorted(computed + stored[~kept].tolist()), stored[kept], picks[kept]
+        columns = Columns(table, self.fills, rows)
         parts: list[tuple[Block, Ints]] = []
         sparse: list[tuple[csr_array | csc_array, Ints]] = []
-        if stored.any() and isinstance(table.numbers, csr_array):
-            sparse.append((table.numbers[picks[stored]].T, self.starts[:-1][stored]))
-        elif stored.any():
-            parts.append((Dense.of(table.numbers, picks[stored]), self.starts[:-1][stored]))
-        if dense:
-            parts.append((Dense.of(computed), self._places(dense)))
-        if levels:
-            widths = np.diff(self.starts)[list(levels)]
-            sparse.append((_indicator_matrix(list(levels.values()), widths), self._places(levels)))
+        if len(picks) and isinstance(table.numbers, csr_array):
+            sparse.append((table.numbers[picks].T, self.starts[stored]))
+        elif len(picks):
+            parts.append((Dense.of(table.numbers, picks), self.starts[stored]))
+        if len(places := self._places(computed)):
+            parts.append((Dense.of(self._dense(columns, computed)), places))
+        if self._thin:
+            sparse.append((_indicator_matrix(columns, list(self._thin.values())), self._places(self._thin)))
         if sparse:
             parts.append(_one_block(sparse))
-        design = Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
-        return design, [self.span(at) for at, part in levels.items() if part.values is None]
+        return Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
 
     @np.errstate(all="ignore")  # What overflows is refused later, by name.
-    def _computed(self, columns: Columns, positions: Ints) -> tuple[list[int], Floats, dict[int, Indicators]]:
-        """Which of these features are dense, and their columns; and the indicators of the others."""
-        table, dense, levels = columns.table, [], {}
-        counts = [self.encoders[at].values_per_row if at in self.encoders else 1 for at in positions.tolist()]
-        in_file = spills(table.numbers, table.n_rows * sum(counts))
-        held = max(counts) if in_file else sum(counts)
-        need_memory(24 * table.n_rows * held, "the terms' columns")
+    def _dense(self, columns: Columns, positions: list[int]) -> Floats:
+        """The columns of these features, in memory or in a file."""
 
-        def pieces() -> Iterator[Floats]:
-            for at in positions.tolist():
-                feature = self.features[at]
-                part = (
-                    np.asarray(columns(feature))[None]
-                    if isinstance(feature, str)
-                    else feature.encode(columns)
-                )
-                if not isinstance(part, Indicators):
-                    dense.append(at)
-                    yield part
-                elif self.starts[at + 1] > self.starts[at]:
-                    levels[at] = part
-                    entries = sum(self.encoders[other].values_per_row for other in levels) if in_file else 0
-                    need_memory(24 * table.n_rows * (held + entries), "the terms' columns")
+        def piece(feature: str | Encoder) -> Floats:
+            if isinstance(feature, str):
+                return np.asarray(columns(feature))[None]
+            part = feature.encode(columns)
+            return part.dense(feature.width) if isinstance(part, Indicators) else part
 
-        if in_file:
-            return dense, spilled(table.numbers, pieces(), table.n_rows), levels
-        return dense, np.concatenate([np.empty((0, table.n_rows)), *pieces()]), levels
+        table, pieces = columns.table, (piece(self.features[at]) for at in positions)
+        widths = [self.encoders[at].width if at in self.encoders else 1 for at in positions]
+        need_memory(24 * table.n_rows * max(widths), "computing a term")
+        return stacked(table.numbers, pieces, (sum(widths), table.n_rows), "the terms' columns")
 
     def _places(self, positions: Iterable[int]) -> Ints:
-        return np.concatenate([np.arange(self.starts[at], self.starts[at + 1]) for at in positions])
+        return np.fromiter(
+            chain(*(range(self.starts[at], self.starts[at + 1]) for at in positions)), np.int64
+        )
+
+    @lazy
+    def _bare_positions(self) -> Ints:
+        if not self.encoders:
+            return np.arange(len(self.features))
+        return np.array([at for at in range(len(self.features)) if at not in self.encoders], np.int64)
+
+    @lazy
+    def _thin(self) -> dict[int, Encoder]:
+        """The encoders whose columns are kept sparse."""
+        thin = {at: each for at, each in self.encoders.items() if each.width > each.values_per_row}
+        spare = sum(each.width - FEWEST_SPARSE * each.values_per_row for each in thin.values())
+        return thin if spare >= 0 else {}
 
     @lazy
     def _shared_names(self) -> set[str]:
@@ -189,36 +187,36 @@ def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
     return list(dict.fromkeys(name for f in features for name in ((f,) if isinstance(f, str) else f.sources)))
 
 
-def _must_be_copied(table: Table) -> Mask:
+def _must_be_copied(table: Table) -> list[int]:
     """Numeric columns that cannot be read in place: those with gaps, and full ones of a sparse table,
     which may lie too far from zero to be centred implicitly."""
-    copied = np.zeros(len(table.numeric_names) + 1, bool)
-    copied[[table.positions[name] for name in table.incomplete if name in table.positions]] = True
+    copied = [table.positions[name] for name in table.incomplete if name in table.positions]
     if isinstance(table.numbers, csr_array):
-        copied[:-1] |= np.diff(table.numbers.indptr) > 0.9 * table.n_rows
+        copied += np.flatnonzero(np.diff(table.numbers.indptr) > 0.9 * table.n_rows).tolist()
     return copied
 
 
-def _indicator_matrix(categories: Sequence[Indicators], widths: Ints) -> csr_array:
-    """Every row starts with its entries for each category. Those of a level with no column are dropped."""
-    counts = [1 if category.values is None else len(category.values) for category in categories]
-    shape = n, width = len(categories[0].codes), sum(counts)
-    columns, values = np.empty(shape, np.int32), np.ones(shape)
+@np.errstate(all="ignore")
+def _indicator_matrix(columns: Columns, encoders: Sequence[Encoder]) -> csr_array:
+    """Every row starts with its entries for each encoder. Those of a level with no column are dropped."""
+    shape = n, width = columns.table.n_rows, sum(encoder.values_per_row for encoder in encoders)
+    need_memory(24 * n * width, "the levels' columns")
+    indices, values = np.empty(shape, np.int32), np.ones(shape)
     first, entry, has_gaps = 0, 0, False
-    for category, count, own in zip(categories, counts, widths.tolist(), strict=True):
+    for encoder in encoders:
+        part, count = encoder.encode(columns), encoder.values_per_row
+        assert isinstance(part, Indicators)
         entries = slice(entry, entry := entry + count)
         np.add(
-            category.codes * count,
-            np.arange(first, first + count, dtype=np.int32)[:, None],
-            columns.T[entries],
+            part.codes * count, np.arange(first, first + count, dtype=np.int32)[:, None], indices.T[entries]
         )
-        if category.values is not None:
-            values[:, entries] = category.values.T
-        if (absent := category.codes < 0).any():
+        if part.values is not None:
+            values[:, entries] = part.values.T
+        if (absent := part.codes < 0).any():
             values[absent.nonzero()[0], entries], has_gaps = 0, True
-        first += own
+        first += encoder.width
     starts = np.arange(0, values.size + 1, width, dtype=np.int32)
-    matrix = csr_array((values.ravel(), columns.ravel(), starts), shape=(n, first))
+    matrix = csr_array((values.ravel(), indices.ravel(), starts), shape=(n, first))
     if has_gaps:
         matrix.eliminate_zeros()
     return matrix

@@ -62,9 +62,7 @@ class Inputs:
             elif isinstance(feature, Levels):
                 own[:] = part.codes
             else:
-                rows = np.flatnonzero(part.codes >= 0)
-                entries = np.ones((1, len(rows))) if part.values is None else part.values[:, rows]
-                own[part.codes[rows] * len(entries) + np.arange(len(entries))[:, None], rows] = entries
+                own[:] = part.dense(len(own))
             if not np.isfinite(own).all():
                 raise Refusal(f"The values of {quoted(_names(feature))} overflow. Rescale the data.", "data")
         return values

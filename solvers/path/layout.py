@@ -21,12 +21,11 @@ from solvers.types.watch import need_columns, need_memory
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`design` is unscaled and has every row of the sample. Each of `categories` shares a scale."""
+    """`design` is unscaled and has every row of the sample."""
 
     sample: Sample
     encoding: Encoding
     design: Design
-    categories: list[slice]
 
     @classmethod
     def learn(
@@ -41,7 +40,12 @@ class Layout:
         need_memory(500 * count, "the coefficients", once=True)
         if not sample.family.is_least_squares:
             need_memory(48 * sample.predictors * sample.n, "the rows' weights and curvatures")
-        return cls(sample, encoding, *encoding.design(sample.table, sample.rows))
+        return cls(sample, encoding, encoding.design(sample.table, sample.rows))
+
+    @property
+    def categories(self) -> list[slice]:
+        """The columns of each share a scale."""
+        return self.encoding.categories
 
     @lazy
     def factors(self) -> Floats:

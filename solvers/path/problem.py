@@ -56,7 +56,7 @@ class Problem:
     @classmethod
     def encoded(cls, sample: Sample, encoding: Encoding) -> "Problem":
         """The problem whose terms were learned from other rows."""
-        return cls(Layout(sample, encoding, *encoding.design(sample.table, sample.rows)), sample.n)
+        return cls(Layout(sample, encoding, encoding.design(sample.table, sample.rows)), sample.n)
 
     def tied(self, ties: Ints) -> "Problem":
         """The same problem, with these columns sharing scales."""

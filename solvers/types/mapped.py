@@ -30,29 +30,33 @@ def spills(numbers: object, values: int) -> bool:
     return 8 * values > STREAMED_BYTES / 8 and _streamed(numbers) is not None
 
 
-def spilled(numbers: object, pieces: Iterable[Floats], length: int) -> Floats:
-    """Pieces made of `numbers`, as rows of this `length` in a nameless file that lasts as long as they do."""
+def stacked(numbers: object, pieces: Iterable[Floats], shape: tuple[int, int], purpose: str) -> Floats:
+    """Consecutive pieces made of `numbers`, as one array. If it `spills`, it is a nameless file's."""
+    if spills(numbers, size := shape[0] * shape[1]):
+        return np.ndarray(shape, np.float64, _spill(numbers, pieces))
+    need_memory(8 * size, purpose)
+    whole, filled = np.empty(size), 0
+    for piece in pieces:
+        whole[filled : (filled := filled + piece.size)] = piece.ravel()
+        release(numbers)
+    return whole.reshape(shape)
+
+
+def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
+    """These rows of a table's picked columns."""
+    stretches = [rows[start : start + _STRETCH] for start in range(0, len(rows), _STRETCH)]
+    pieces = (numbers[pick].take(some, mode="clip") for pick in picks for some in stretches)
+    return stacked(numbers, pieces, (len(picks), len(rows)), "a copy of the rows in use")
+
+
+def _spill(numbers: object, pieces: Iterable[Floats]) -> _Spill:
     with TemporaryFile() as file:
         for piece in pieces:
             checkpoint()
             file.write(np.ascontiguousarray(piece, np.float64).data)
             release(numbers)
         file.flush()
-        mapping = _Spill(file.fileno(), file.tell(), access=mmap.ACCESS_READ) if file.tell() else b""
-    return np.ndarray((len(mapping) // (8 * length), length), np.float64, mapping)
-
-
-def copy_rows(numbers: Floats, picks: Sequence[int], rows: Ints) -> Floats:
-    """These rows of a table's picked columns."""
-    if spills(numbers, len(picks) * len(rows)):
-        stretches = np.split(rows, range(_STRETCH, len(rows), _STRETCH))
-        return spilled(numbers, (numbers[pick].take(some) for pick in picks for some in stretches), len(rows))
-    need_memory(8 * len(picks) * len(rows), "a copy of the rows in use")
-    copy = np.empty((len(picks), len(rows)))
-    for pick, target in zip(picks, copy, strict=True):
-        np.take(numbers[pick], rows, out=target, mode="clip")
-        release(numbers)
-    return copy
+        return _Spill(file.fileno(), file.tell(), access=mmap.ACCESS_READ)
 
 
 def _streamed(values: object) -> mmap.mmap | None:

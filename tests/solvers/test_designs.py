@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from solvers.design import encoding
 from solvers.design.blocks import Dense, Sparse
 from solvers.design.factored import has_sparse_gram
 from solvers.design.learning import learn_encoding
@@ -107,17 +106,17 @@ def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch, gaps)
 
 
 def test_imputed_columns_and_terms_of_a_streamed_table_go_to_a_file(client, post, monkeypatch):
-    X, y = draw(0, 600, 3)
+    X, y = draw(0, 1200, 3)
     X[::7, 0] = X[::11, 1] = np.nan
     rows = (f"{a},{b},{c},{'uvw'[i % 3]},{d}" for i, (a, b, c, d) in enumerate(np.column_stack([X, y])))
     stored = client.post("/v1/datasets", content="a,b,c,k,y\n" + "\n".join(rows)).json()["id"]
     features = ["a", "k", {"column": "b", "basis": "natural_spline", "df": 3}, "c"]
     body = {"data": {"dataset": stored}, "target": "y", "features": features, "missing": "impute"}
-    held, shapes, spilled = post("/v1/cv", body), set(), encoding.spilled
+    held, sizes, spill = post("/v1/cv", body), set(), mapped._spill
     monkeypatch.setattr(mapped, "STREAMED_BYTES", 0)
-    monkeypatch.setattr(encoding, "spilled", lambda *given: shapes.add((out := spilled(*given)).shape) or out)
+    monkeypatch.setattr(mapped, "_spill", lambda *given: sizes.add(len(out := spill(*given))) or out)
     assert post("/v1/cv", body) == held
-    assert shapes == {(4, 600)}
+    assert sizes == {8 * 1200 * (1 + 3 + 3)}
     assert post("/v1/fit", {**body, "features": ["k"], "lambda": 0.01})["converged"]
 
 
@@ -142,4 +141,4 @@ def test_a_level_is_seen_however_late_it_comes():
     table = Table(["c"], np.empty((0, 5001)), [], labels)
     encoding = learn_encoding(table, ["c"], np.ones(5001), intercept=True, unpenalized=None)
     assert encoding.names == ["c[z]"]
-    assert encoding.design(table)[0].times(np.ones((1, 1)))[0].tolist() == [0] * 5000 + [1]
+    assert encoding.design(table).times(np.ones((1, 1)))[0].tolist() == [0] * 5000 + [1]

@@ -90,7 +90,7 @@ def test_terms_that_learn_nothing_share_one_gram_and_stay_sparse():
     table = Table(["x", "g"], random.normal(size=(1, 500)), ["x"], labels)
     features = [Steps("x", (0.0, 1.0)), "g", Interaction(("x", "g"))]
     assert Splits.of(Sample.of(Study(table, features, random.normal(size=500)))).sums is not None
-    design = learn_encoding(table, features, np.ones(500), intercept=True, unpenalized=()).design(table)[0]
+    design = learn_encoding(table, features, np.ones(500), intercept=True, unpenalized=()).design(table)
     assert (design.p, design.entries_per_row) == (19, 3)
 
 

@@ -53,6 +53,13 @@ class Indicators:
     codes: Ints
     values: Floats | None = None
 
+    def dense(self, width: int) -> Floats:
+        """All its `width` columns, one row of the array for each."""
+        if self.values is None:
+            return np.asarray(self.codes == np.arange(width)[:, None], np.float64)
+        chosen = self.codes == np.arange(width // len(self.values))[:, None, None]
+        return np.where(chosen, self.values, 0.0).reshape(width, len(self.codes))
+
 
 @dataclass(frozen=True)
 class Feature(ABC):
@@ -100,6 +107,11 @@ class Encoder(Feature):
     def parents(self) -> tuple[str, ...]:
         """The names of the terms that it is an interaction of."""
         return ()
+
+    @property
+    def is_category(self) -> bool:
+        """Whether each of its columns is a level's indicator."""
+        return False
 
     @property
     def values_per_row(self) -> int:

@@ -24,6 +24,7 @@ from solvers.design.terms.base import (
 )
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, quoted
+from solvers.types.lazy import lazy
 from solvers.types.options import option
 from solvers.types.table import Labels, as_labels, label_of
 
@@ -57,6 +58,10 @@ class Category(OfColumn, Encoder):
         return len(self.coded) == len(self.level_names)
 
     @property
+    def is_category(self) -> bool:
+        return True
+
+    @property
     def values_per_row(self) -> int:
         return 1
 
@@ -79,7 +84,7 @@ class Levels(Category):
         if self.reference not in (None, *self.levels):
             raise Refusal("`reference` must be one of the levels.", "reference")
 
-    @property
+    @lazy
     def coded(self) -> list[str]:
         return [level for level in self.levels if level != self.reference]
 
@@ -118,9 +123,9 @@ class Categorical(OfColumn, Term):
     def learn(self, columns: Columns, weights: Floats, coding: Coding) -> Levels:
         labels = as_labels(columns(self.column))
         for codes in (labels.codes[:_FIRST_ROWS], labels.codes):
-            if (counts := np.bincount(codes, minlength=len(labels.levels))).all():
+            if all(counts := np.bincount(codes, minlength=len(labels.levels)).tolist()):
                 break
-        levels = tuple(compress(labels.levels, counts.tolist()))
+        levels = tuple(compress(labels.levels, counts))
         reference = None if self.reference is None else label_of(self.reference)
         if reference is not None and reference not in levels:
             raise Refusal(

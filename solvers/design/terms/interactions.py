@@ -79,6 +79,10 @@ class Product(Compound):
         return len(self.cells) * self.values_per_row
 
     @property
+    def is_category(self) -> bool:
+        return not self.numeric
+
+    @property
     def values_per_row(self) -> int:
         return prod(len(names_of(factor)) for factor in self.numeric)
 
