@@ -13,6 +13,7 @@ from solvers.types.mapped import release
 from solvers.types.table import Labels, Table, is_missing
 
 
+@np.errstate(all="ignore")
 def learn_encoding(
     table: Table,
     features: Sequence[str | Term],
@@ -32,8 +33,7 @@ def learn_encoding(
         if isinstance(term, str):
             continue
         coding = Coding(unpenalized is not None and term.name not in unpenalized, needs_constant)
-        with np.errstate(all="ignore"):
-            learned[at] = encoder = term.learn(columns, weights, coding)
+        learned[at] = encoder = term.learn(columns, weights, coding)
         release(table.numbers)
         need_names(width := width + encoder.width)
         needs_constant &= not term.has_levels

@@ -71,17 +71,16 @@ class Moments:
 def typical_values(design: Design) -> Floats:
     """Each dense column's median over a few rows: one of its values, so a constant cancels exactly."""
     count = min(design.n, 15)
-    rows = np.arange(count) * (design.n - 1) // max(count - 1, 1)
-    shift = np.zeros(design.p)
-    for block, at in zip(design.blocks, design.places, strict=True):
-        if isinstance(block, Dense):
-            values = []
-            # Reading one cell of a streamed table may map megabytes around it, so those go a row at a time.
-            for some in rows[:, None] if design.n > 1 << 20 else [rows]:
-                values.append(block.columns(some))
+    rows = np.array([k * (design.n - 1) // max(count - 1, 1) for k in range(count)])
+    values = np.zeros((design.p, count))
+    # Reading one cell of a streamed table may map megabytes around it, so those go a row at a time.
+    for some in chunks(slice(0, count), 1 if design.n > 1 << 20 else count):
+        for block, at in design.parts:
+            if isinstance(block, Dense):
+                values[at, some] = block.columns(rows[some])
                 block.release()
-            shift[at] = np.sort(np.concatenate(values, axis=1), axis=1)[:, count // 2]
-    return shift
+    values.sort()
+    return values[:, count // 2].copy()
 
 
 def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, count: int = 1) -> list[Floats]:
@@ -99,7 +98,7 @@ def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, co
                 rows = (
                     np.arange(chunk.start, chunk.stop)
                     if folds is None
-                    else chunk.start + np.flatnonzero(folds[chunk] == fold)
+                    else chunk.start + (folds[chunk] == fold).nonzero()[0]
                 )
                 gram = shifted.gram(rows, weights[rows])
                 if len(sums) > fold:

@@ -15,6 +15,10 @@ _CODE = re.compile(r".{0,3}|(?:([a-z])(?:/?\1)++[\W_]?)++", re.IGNORECASE)
 
 def respelled(levels: Sequence[str]) -> str | None:
     """Words for the first two that differ only in spaces, case, a last full stop or Unicode's forms."""
+    if len({"".join(normalize("NFKC", level).split()).casefold().rstrip(".") for level in levels}) == len(
+        levels
+    ):
+        return None  # They differ even when no case counts, which is known far sooner.
     seen: dict[str, str] = {}
     for level in levels:
         plain = " ".join(normalize("NFKC", level).split())

@@ -66,15 +66,15 @@ class LeastSquares(Loss):
         if self.gram is None and not (len(support) and self.sparse_gram):
             return self.evaluate_rows(support, values)
         if not len(support) and self.correlations is not None:
-            pull = np.repeat(self.correlations[None], len(values), axis=0)
-            return Evaluation(np.full(len(values), self.y_spread**2), pull, np.zeros((len(values), 0)))
+            pull = self.correlations[None].repeat(len(values), axis=0)
+            return Evaluation(np.array([self.y_spread**2] * len(values)), pull, np.zeros((len(values), 0)))
         b = np.zeros((len(values), self.size))
         b[:, support] = values
         pull = self.null_pull - self._times(b)
-        deviance = self.y_spread**2 - np.einsum("kj,kj->k", b, self.null_pull + pull)
+        deviance = self.y_spread**2 - np.vecdot(b, self.null_pull + pull)
         # A near-perfect fit leaves too few digits in that difference.
         terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
-        if (unclear := deviance < 1e-9 * terms).any():
+        if np.count_nonzero(unclear := deviance < 1e-9 * terms):
             deviance[unclear] = self.evaluate_rows(support, values[unclear]).deviance
         return Evaluation(deviance, pull, np.zeros((len(values), 0)))
 
@@ -136,7 +136,7 @@ class LeastSquares(Loss):
     def gram_of(self, columns: Ints) -> Floats:
         if self.gram is None:
             return self.sparse_gram.select(columns).formed() if self.sparse_gram else super().gram_of(columns)
-        return self.gram if len(columns) == self.size else self.gram[np.ix_(columns, columns)]
+        return self.gram if len(columns) == self.size else self.gram[columns[:, None], columns]
 
     @property
     def null_intercepts(self) -> Floats:

@@ -139,6 +139,9 @@ def _usable_rows(
 ) -> tuple[Ints | None, RowCounts]:
     """Rows of zero weight count for nothing. Of the others, those with gaps go as `missing` says."""
     n = study.table.n_rows
+    suspects = {role: column for role, column in roles.items() if np.count_nonzero(is_missing(column))}
+    if not (suspects or incomplete) and study.weights is None:
+        return None, RowCounts(n, 0, 0, {})
     weighty: Mask = np.ones(n, bool)
     if study.weights is not None:
         weights = numbers(study.weights, _title(study, "weights"), "weights")
@@ -162,7 +165,7 @@ def _usable_rows(
             )
         kept[gaps] = False
 
-    for role, column in roles.items():
+    for role, column in suspects.items():
         drop(column, _title(study, role), role, "'drop'")
     gappy = [name for name in study.table.names if name in incomplete] if incomplete else []
     for name in gappy if study.missing != "impute" else []:

@@ -74,7 +74,7 @@ class Splits:
             return Problem.learn(sample, self.penalized, n, training)
         total = self.whole.known_moments
         # Subtracting nearly all of the weight would leave no digits.
-        if total is None or self.fold_weights[list(folds)].sum() > 0.99 * total.weight:
+        if total is None or sum(self.fold_weights[fold] for fold in folds) > 0.99 * total.weight:
             return Problem(layout, n, training)
         if self.sums is not None:
             return Problem(layout, n, training, reduce(Moments.without, [self.sums[k] for k in folds], total))
@@ -105,9 +105,10 @@ class Splits:
         """From the fold's sums of products, unless the fit is so close that they would cancel."""
         if self.sums is None or path.shape:
             return None
-        shift, sums, residual = problem.layout.shift, self.sums[fold], np.zeros((len(path), problem.p + 2))
-        residual[:, path.support], residual[:, -2] = path.values * problem.factor[path.support], -1
-        residual[:, -1] = path.intercepts[:, 0] - shift[-1] + residual[:, :-2] @ (shift[:-1] - problem.centre)
-        errors = np.einsum("kj,kj->k", residual @ sums, residual)
-        terms = (np.abs(residual) @ np.sqrt(np.abs(sums.diagonal()))) ** 2
+        shift, sums = problem.layout.shift, self.sums[fold]
+        residual = np.empty((problem.p + 2, len(path)))  # as a combination of `[X, y, 1]`
+        residual[:-2], residual[-2] = (path.on(np.arange(problem.p)) * problem.factor).T, -1
+        residual[-1] = path.intercepts[:, 0] - shift[-1] + (shift[:-1] - problem.centre) @ residual[:-2]
+        errors = (sums @ residual * residual).sum(axis=0)
+        terms = (np.sqrt(np.abs(sums.diagonal())) @ np.abs(residual)) ** 2
         return errors / self.fold_weights[fold] if (errors >= 1e-8 * terms).all() else None

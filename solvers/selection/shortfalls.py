@@ -1,13 +1,11 @@
 """What is said of a path that misses its tolerance, or that separation cuts short."""
 
-import numpy as np
-
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path
 
 
 def convergence_notices(path: Path, tolerance: float) -> list[Notice]:
-    missed = np.flatnonzero(~(path.kkt <= tolerance))
+    missed = (~(path.kkt <= tolerance)).nonzero()[0]
     if not len(missed):
         return []
     where = f"lambda {path.lambdas[missed[0]]:.6g}" + (

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from solvers.types.arrays import Floats, Ints
+from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 
@@ -46,7 +47,7 @@ class Path:
         rows = (self.values[at], self.kkt[at], self.deviance[at])
         return Path(self.lambdas[at], self.intercepts[at], self.support, *rows, self.shape)
 
-    @property
+    @lazy
     def reach(self) -> int:
         """How many lambdas come before separation ends the path: see `ended`."""
         return len(self) - int(np.count_nonzero(np.isnan(self.deviance) & np.isinf(self.kkt)))
@@ -62,19 +63,22 @@ class Path:
 
     def on(self, indices: Ints) -> Floats:
         """The coefficients at sorted `indices`, which must include every non-zero one."""
-        if np.array_equal(indices, self.support):
+        if len(indices) == len(self.support) and not np.count_nonzero(indices != self.support):
             return self.values.copy()
-        used = self.values.any(axis=0)
         values = np.zeros((len(self), len(indices)))
-        values[:, np.searchsorted(indices, self.support[used])] = self.values[:, used]
+        if len(self.support):
+            used = self.trimmed()
+            values[:, indices.searchsorted(used.support)] = used.values
         return values
 
     def trimmed(self) -> "Path":
         """The same path, without coefficients that are zero all along."""
-        used = self.values.any(axis=0)
-        if used.all():
+        if np.count_nonzero(self.values[-1:]) == len(self.support):  # The last solution mostly has them all.
             return self
-        return replace(self, support=self.support[used], values=self.values.compress(used, axis=1))
+        if len(used := np.nonzero(self.values.any(axis=0))[0]) == len(self.support):
+            return self
+        support, values = self.support[used], self.values.take(used, axis=1)
+        return Path(self.lambdas, self.intercepts, support, values, self.kkt, self.deviance, self.shape)
 
 
 def need_path(lambdas: int, coefficients: int) -> None:
