@@ -175,6 +175,18 @@ def test_lad_lasso_reaches_the_minimum(kind, seed):
         check_lad(draw(kind, seed + step, 2), quantile)
 
 
+@pytest.mark.parametrize("kind", ["plain", "integers", "duplicates", "sparse", "wild"])
+def test_lad_lasso_reaches_the_minimum_by_leaps(kind, monkeypatch):
+    monkeypatch.setattr(sifting, "SMALL", 0)
+    monkeypatch.setattr(sifting, "FAR", 0)
+    monkeypatch.setattr("solvers.engines.linear.quantile.ROWS_EACH", 1)
+    standing, leaps = sifting.Sifter._standing, []
+    monkeypatch.setattr(sifting.Sifter, "_standing", lambda *each: leaps.append(each[2]) or standing(*each))
+    for seed, quantile in enumerate((0.5, 0.8)):
+        check_lad(draw(kind, seed, 3), quantile)
+    assert np.isfinite(leaps).any()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_dantzig_reaches_the_minimum(kind, seed):
     for step in range(3):

@@ -134,7 +134,7 @@ def _tableau(
     on_knots = outside[places[outside] % 2 == 1]
     for row, knots in zip(values, (pieces.knots, pieces.true_knots), strict=True):
         row[on_knots] = knots[on_knots, places[on_knots] // 2]
-    tight, slack = block[:, pinned], block[:, loose]
+    tight, slack = block.take(pinned, axis=1), block.take(loose, axis=1)
     tableau = np.zeros((m, len(inside)))
     if k:
         factors = lapack.dgetrf(tight[free].T)[:2]

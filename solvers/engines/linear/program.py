@@ -85,6 +85,10 @@ class Program(ABC):
     def dots(self, duals: Floats) -> Floats:
         """`A'duals`, for each row of duals."""
 
+    def guess(self, x: Floats, products: Floats, gradient: Floats, lambda_: float) -> Floats | None:
+        """About the solution at this lambda, from a point with its `Ax` and `A'duals`; if it can tell."""
+        return None
+
     @abstractmethod
     def lasso_lambda(self, lambda_: float, lasso: Path) -> float:
         """The lambda of the lasso that selects most like it, judging by a lasso solution near that."""

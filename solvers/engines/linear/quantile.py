@@ -8,9 +8,12 @@ from solvers.engines.loss import ROUNDINGS
 from solvers.kernels.screening import discount
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 PROBES = 8
+NEAR = 0.2  # the share of the residuals whose span gives their density at zero
+ROWS_EACH = 25  # to a coefficient: with fewer, the loss is too far from a quadratic
 
 
 def pinball(residuals: Floats, quantile: float) -> Floats:
@@ -38,6 +41,8 @@ class QuantileProgram(Program):
     def __init__(self, loss: LeastSquares, penalty: ElasticNetPenalty, quantile: float) -> None:
         self.loss, self.penalty, self.quantile = loss, penalty, quantile
         self.design = loss.design.beside(np.ones((1, loss.design.n)))
+        # Cutting columns out of a sparse block that is stored by rows takes longer than a product with all.
+        self.by_rows = not (loss.design.is_dense or loss.design.by_columns)
         self.lengths = np.append(np.where(loss.spread > 0, loss.spread, 1.0), 1.0)
         self.rates, self.slope_scale = np.append(penalty.l1, 0.0) / self.lengths, 1.0
         usable = np.append(loss.spread > 0, loss.intercept)
@@ -72,13 +77,42 @@ class QuantileProgram(Program):
         return np.asarray(np.clip(b, *self.limits) * self.lengths)
 
     def block(self, columns: Ints, rows: Ints) -> Floats:
-        return self.design.select(columns).columns(rows) / self.lengths[columns, None]
+        if self.by_rows and self.design.p < 4 * len(columns):
+            block = self.design.columns(rows)[columns]
+        else:
+            block = self.design.select(columns).columns(rows)
+        return np.asarray(np.divide(block, self.lengths[columns, None], order="C"))
 
     def times(self, columns: Ints, x: Floats) -> Floats:
+        if self.by_rows:
+            b = np.zeros((len(x), self.design.p))
+            b[:, columns] = x
+            return self.design.times(b / self.lengths)
         return self.design.select(columns).times(x / self.lengths[columns])
 
     def dots(self, duals: Floats) -> Floats:
         return self.design.dots(duals) / self.lengths
+
+    def guess(self, x: Floats, products: Floats, gradient: Floats, lambda_: float) -> Floats | None:
+        """Over many rows the loss is nearly a quadratic: the Gram matrix, times the density of residuals."""
+        gram, rows = self.loss.gram, self._sampled
+        if gram is None or self.loss.n < ROWS_EACH * self.design.p:
+            return None
+        sizes, weights = np.abs(self.y[rows] - products[rows]), self.loss.weights[rows]
+        width = np.partition(sizes, near := int(NEAR * len(rows)))[near]
+        if width < 1e-6 * self.y_scale:  # Ties have no density.
+            return None
+        softness = width / max(weights @ (sizes <= width) / weights.sum(), NEAR / 4)
+        b, pull = x / self.lengths, -softness * gradient * self.lengths
+        solver, linear = self.penalty.solver(gram, b[:-1]), b[:-1] @ gram + pull[:-1]
+        b[:-1] = solver.solve(linear[None], np.array([softness * lambda_]), np.array([1e-6 * softness]))[0]
+        b[-1] += pull[-1]
+        return np.asarray(np.clip(b, *self.limits) * self.lengths)
+
+    @lazy
+    def _sampled(self) -> Ints:
+        """Enough rows to tell a density."""
+        return np.flatnonzero(self.loss.weights)[:: 1 + self.loss.n // 4000]
 
     def lasso_lambda(self, lambda_: float, lasso: Path) -> float:
         """Residuals take the place of the duals, which are smaller on the rows that the fit meets."""
