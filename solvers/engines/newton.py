@@ -88,12 +88,13 @@ class Newton:
             self._admit(min(head + (1 if struggling else self.window), len(self.lambdas)))
             live = slice(head, head + 1 if struggling else self.started)
             self._step(live)
+            state.stalls[head + 1 :] = 0  # Only the leading lambda can ask for a better Hessian.
             if state.passes[head] >= most_passes or state.stalls[head] >= MOST_STALLS:
                 state.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
                 most_passes = 5 * PATIENCE
             self.age += 1
             self.waste += int((state.passes[live] > 2).sum()) * max(1, 4 // (live.stop - head))
-            stale = self.waste > min(4 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas)
+            stale = self.waste > min(12 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas)
             waited = state.passes[head] >= PATIENCE and (stale or self.age >= PATIENCE)
             if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
                 if self.rough or not np.array_equal(self.centre, state.points[head]):
