@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.engines.loss import needs_screening
 from solvers.engines.plain import solve_plain
-from solvers.engines.separation import refuse_separation
+from solvers.engines.separation import can_separate, refuse_separation
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map
 from solvers.path.identification import complete_categories, identified
@@ -112,6 +112,8 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         len(columns) * problem.predictors, problem.n * problem.predictors
     ):
         return np.nan
+    if not (method.own_loss or problem.sample.study.bounds) and _has_pure_level(problem):
+        return np.nan
     start = near and _without_first_levels(problem, near, columns)
     try:
         if method.own_loss:
@@ -128,6 +130,19 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         for levels in complete_categories(problem, problem.deviations > 0) if loss.intercept else []:
             b[:, levels] -= _least_shift(b[:, levels], problem.scales[levels], norm)
     return float(np.linalg.norm(b.ravel(), norm)) or np.nan
+
+
+def _has_pure_level(problem: Problem) -> bool:
+    """Whether a level lacks an outcome. That is the usual separation, and takes no fit to find."""
+    if not (problem.layout.categories and can_separate(problem.loss)):
+        return False
+    family, y = problem.sample.family, problem.sample.y
+    if problem.predictors > 1:
+        outcomes = y == np.arange(problem.predictors)[:, None]
+    else:
+        outcomes = family.escape(y) != np.array([[1], [-1]])
+    lacking = (problem.layout.design.dots(1.0 * outcomes) == 0).any(axis=0) & (problem.deviations > 0)
+    return any(lacking[levels].any() for levels in problem.layout.categories)
 
 
 def _least_shift(b: Floats, scales: Floats, norm: int) -> Floats:

@@ -100,6 +100,23 @@ def test_a_level_that_is_predicted_perfectly_is_refused_only_without_a_penalty(p
     assert set(post("/v1/path", {**body, "n_lambdas": 5})["norm_ratio"]) == {None}
 
 
+@pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
+@pytest.mark.parametrize("levels", [4, 40])
+def test_a_path_has_a_norm_ratio_just_where_the_plain_fit_exists(client, post, family, levels):
+    """The last level has five rows, which at times lack an outcome. Few levels are stored densely."""
+    exists = set()
+    for seed in range(12):
+        X, y = draw(seed, 1200, 1, family)
+        y = 1.0 * (y > 2) if family == "poisson" else y
+        zone = ["last"] * 5 + [f"z{i % levels}" for i in range(1195)]
+        columns = {"a": X[:, 0].tolist(), "zone": zone, "y": y.tolist()}
+        body = request(X, y, family, target="y") | {"data": {"columns": columns}}
+        fitted = client.post("/v1/fit", json={**body, "method": "ols"}).is_success
+        assert (post("/v1/path", {**body, "n_lambdas": 3})["norm_ratio"][-1] is not None) == fitted
+        exists.add(fitted)
+    assert exists == {True, False}
+
+
 def test_a_plain_glm_with_too_few_rows_is_refused_by_their_count(post):
     body = request(*draw(0, 20, 30, "logit"), "logit", method="ols")
     assert "31 coefficients need at least as many rows" in post("/v1/cv", body, 422)["detail"]
