@@ -162,7 +162,10 @@ class Sparse:
         return replace(self, entries=Entries(self.entries.matrix[rows]))
 
     def columns(self, rows: Ints) -> Floats:
-        return np.asarray((self.entries.by_rows[rows].toarray() - self.centre) * self.factor).T
+        out = np.asarray(self.entries.by_rows[rows].toarray(order="F")).T
+        out -= self.centre[:, None]
+        out *= self.factor[:, None]
+        return out
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, len(self.centre)))

@@ -16,6 +16,9 @@ from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
+MOST_PACKED = 4_000_000  # entries of a dense copy that is made for speed
+MOST_ZEROS = 30  # in each of its rows: about what a sparse block costs
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -91,6 +94,14 @@ class Design:
                 places.append(mine)
         return Design(self.n, blocks, places)
 
+    def packed(self) -> "Design":
+        """For many passes over a small design: one dense copy, where that is quicker than its blocks."""
+        if (len(self.blocks) < 2 and self.is_dense) or self.n * self.p > MOST_PACKED:
+            return self
+        return (
+            Design.of(self.columns(np.arange(self.n))) if self.p < self.entries_per_row + MOST_ZEROS else self
+        )
+
     def take(self, rows: Ints) -> "Design":
         """A copy of these sorted rows."""
         return Design(len(rows), [block.take(rows) for block in self.blocks], self.places)
@@ -121,11 +132,12 @@ class Design:
             means[at], variances[at] = block.moments(weights)
         return means, variances
 
-    def times(self, b: Floats, rows: slice | None = None) -> Floats:
-        """`b @ Z.T`."""
+    def times(self, b: Floats, rows: slice | None = None, start: Floats | float = 0.0) -> Floats:
+        """`start + b @ Z.T`."""
         rows = rows or slice(0, self.n)
         need_memory(32 * len(b) * (rows.stop - rows.start), "the linear predictors")
-        out = np.zeros((len(b), rows.stop - rows.start))
+        out = np.empty((len(b), rows.stop - rows.start))
+        out[:] = start
         for block, at in self.parts:
             block.add_times(np.ascontiguousarray(b) if len(at) == self.p else b.take(at, axis=1), rows, out)
         return out

@@ -209,11 +209,10 @@ class Restriction:
         return b.reshape(len(values) * self.predictors, -1)
 
     def _eta(self, intercepts: Floats, b: Floats, rows: slice) -> Floats:
-        eta = self.design.times(b, rows).reshape(*intercepts.shape, -1)
-        eta += intercepts[:, :, None]
+        eta = self.design.times(b, rows, intercepts.reshape(-1, 1))
         if self.whole.offset is not None:
             eta += self.whole.offset[rows]
-        return eta
+        return eta.reshape(*intercepts.shape, -1)
 
 
 def _added(sums: Sums, more: Sums) -> Sums:

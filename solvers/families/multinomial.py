@@ -7,7 +7,8 @@ from scipy.special import softmax
 
 from solvers.families.base import Curvature, Family, Label, Response
 from solvers.families.binomial import classes_of
-from solvers.types.arrays import Floats, Ints
+from solvers.kernels import scores
+from solvers.types.arrays import Floats, Ints, read_only
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, label_of
 
@@ -44,13 +45,10 @@ class Multinomial(Family):
         return np.log(shares) - np.log(shares).mean()
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        observed = 1.0 * (y == np.arange(eta.shape[-2])[:, None])
-        shifted = eta - eta.max(axis=-2, keepdims=True)
-        odds = np.exp(shifted)
-        total = odds.sum(axis=-2, keepdims=True)
-        shifted *= observed
-        odds *= 1 / total
-        return np.log(total) - shifted.sum(axis=-2, keepdims=True), np.subtract(observed, odds, out=odds)
+        shifted = scores.below_top(np.ascontiguousarray(eta).reshape(-1, *eta.shape[-2:]))
+        totals, own = scores.finish_softmax(shifted, read_only(y), odds := np.exp(shifted))
+        loss = np.subtract(np.log(totals, out=totals), own, out=totals)
+        return loss.reshape(*eta.shape[:-2], 1, -1), odds.reshape(eta.shape)
 
     def mean(self, eta: Floats) -> Floats:
         return np.asarray(softmax(eta, axis=-2))

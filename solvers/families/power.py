@@ -18,7 +18,8 @@ def power_loss(t: Floats, y: Floats, power: float) -> tuple[Floats, Floats]:
     """The loss and score in `t = log(mean)` for the variance `mean ** power`."""
     if power == 1:
         mean = np.exp(t)
-        return mean - y * t, y - mean
+        loss = y * t
+        return np.subtract(mean, loss, out=loss), np.subtract(y, mean, out=mean)
     observed = y * np.exp((1 - power) * t)
     if power == 2:
         return t + observed, observed - 1
@@ -90,6 +91,12 @@ class Poisson(NonNegative):
 
     def variance(self, mean: Floats) -> Floats:
         return mean
+
+    def curvature(self, eta: Floats, y: Floats) -> Curvature:
+        if self.link != "log":
+            return super().curvature(eta, y)
+        values = np.exp(eta[0])
+        return lambda k, other: values
 
     def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
         return np.asarray(weights @ (xlogy(y, y) - y - gammaln(y + 1)) - deviance / 2)

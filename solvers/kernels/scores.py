@@ -46,3 +46,41 @@ def finish_logistic(eta: Floats, y: Floats, losses: Floats, scores: Floats) -> N
         for i in range(len(y)):
             loss[i] += (1 - y[i]) * row[i] + (-FAR - row[i] if row[i] < -FAR else 0.0)
             score[i] = y[i] - 1 / score[i]
+
+
+@kernel
+def below_top(eta: Floats) -> Floats:
+    """`(L, K, n)` predictors, less each row's largest."""
+    out, tops = np.empty(eta.shape), np.empty(eta.shape[2])
+    for k in range(len(eta)):
+        tops[:] = -np.inf
+        for c in range(eta.shape[1]):
+            row = eta[k, c]
+            for i in range(len(tops)):
+                tops[i] = row[i] if row[i] > tops[i] else tops[i]
+        for c in range(eta.shape[1]):
+            row, shifted = eta[k, c], out[k, c]
+            for i in range(len(tops)):
+                shifted[i] = row[i] - tops[i]
+    return out
+
+
+@kernel
+def finish_softmax(shifted: Floats, y: Floats, odds: Floats) -> tuple[Floats, Floats]:
+    """Turn the `odds`, which are `exp(shifted)`, into scores. Returns their totals, and `shifted` at `y`."""
+    totals, own = np.zeros((len(odds), len(y))), np.zeros((len(odds), len(y)))
+    inverses = np.empty(len(y))
+    for k in range(len(odds)):
+        total, observed = totals[k], own[k]
+        for c in range(odds.shape[1]):
+            row, logs = odds[k, c], shifted[k, c]
+            for i in range(len(y)):
+                total[i] += row[i]
+                observed[i] += logs[i] if y[i] == c else 0.0
+        for i in range(len(y)):
+            inverses[i] = 1 / total[i]
+        for c in range(odds.shape[1]):
+            row = odds[k, c]
+            for i in range(len(y)):
+                row[i] = (y[i] == c) - row[i] * inverses[i]
+    return totals, own

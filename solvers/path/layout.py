@@ -40,7 +40,8 @@ class Layout:
         need_memory(500 * count, "the coefficients", once=True)
         if not sample.family.is_least_squares:
             need_memory(48 * sample.predictors * sample.n, "the rows' weights and curvatures")
-        return cls(sample, encoding, encoding.design(sample.table, sample.rows))
+        design = encoding.design(sample.table, sample.rows)
+        return cls(sample, encoding, design if sample.family.is_least_squares else design.packed())
 
     @property
     def categories(self) -> list[slice]:
