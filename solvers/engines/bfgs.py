@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
 from solvers.engines.restriction import Restriction
 from solvers.types.arrays import Floats, Mask
@@ -21,29 +22,35 @@ def batch_size(loss: Loss) -> int:
     return max(CELLS // (loss.predictors * min(loss.design.n, 6000)), 4)
 
 
+def spreads_of(part: Restriction, used: Mask) -> Floats:
+    """Of each point's entries; infinite for those that it does not use."""
+    spreads = part.pack(np.ones((1, part.predictors)), part.whole.spread[None, part.working])
+    return np.where(used, spreads, np.inf)
+
+
 def descend(
-    part: Restriction,
+    loss: Likelihood,
+    evaluate: Callable[[Floats, Mask], tuple[Floats, Floats]],
     metric: Metric,
-    used: Mask,
-    points: Floats,
-    values: Floats,
-    pulls: Floats,
+    spreads: Floats,
+    start: tuple[Floats, Floats, Floats],
     steps: Floats,
     live: Mask,
 ) -> Floats:
-    """Take these steps, and then BFGS's, in the `used` entries of each `live` point. Gives the deviances
-    of those that settle, and NaN for the others. An infinite value is one that is not known."""
+    """Take these steps, and then BFGS's, from each `live` point. Gives the deviances of those that settle,
+    and NaN for the others.
+
+    `start` has the points with their values and pulls; an infinite value is one that is not known.
+    `evaluate` gives those at the marked points."""
     pairs: list[Pair] = []
-    loss, found = part.whole, np.full(len(points), np.nan)
-    curvatures = (
-        loss.curvature * part.pack(np.ones((1, loss.predictors)), loss.spread[None, part.working]) ** 2
-    )
+    points, values, pulls = start
+    found, yields = np.full(len(points), np.nan), 1 / (loss.curvature * spreads**2)
     for _ in range(MOST_PASSES):
         checkpoint()
         if not live.any():
             break
         new_values, new_pulls = np.full(len(points), np.nan), pulls.copy()
-        new_values[live], new_pulls[live] = part.evaluate((points + steps)[live])
+        new_values[live], new_pulls[live] = evaluate((points + steps)[live], live)
         gains = np.isfinite(new_values + new_pulls.sum(axis=1))
         gains &= new_values <= values + 1e-13 * np.abs(values)
         taken, fall = steps * gains[:, None], np.where(gains[:, None], pulls - new_pulls, 0.0)
@@ -53,7 +60,7 @@ def descend(
         pulls = np.where(gains[:, None], new_pulls, pulls)
         steps = np.where(gains[:, None], _steps(metric, pairs, pulls), steps / 3)
         # The pulls must be small by the null model's curvature too, which no wild step can have misled.
-        alone = (pulls * pulls * used / curvatures).max(axis=1)
+        alone = (pulls * pulls * yields).max(axis=1)
         settled = gains & (np.maximum(np.vecdot(steps, pulls), alone) <= SETTLED * loss.null.deviance[0])
         found[settled], live = values[settled], live & ~settled
     return loss.evaluation(found, pulls).deviance

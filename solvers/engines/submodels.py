@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from solvers.engines.bfgs import batch_size, descend
+from solvers.engines.bfgs import batch_size, descend, spreads_of
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.restriction import Restriction
 from solvers.kernels.parallel import chunks, parallel_map
+from solvers.kernels.subsets import partial_inverses
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.path import Path
 
@@ -50,7 +51,10 @@ class Submodels:
 
         points, unknown = np.zeros(used.shape), np.full(len(used), np.inf)
         steps = inverses @ self.goal * self.scales * regular[:, None]  # to the minimum of the quadratic
-        return descend(self.part, metric, used, points, unknown, np.zeros(used.shape), steps, regular)
+        start, spreads = (points, unknown, np.zeros(used.shape)), spreads_of(self.part, used)
+        return descend(
+            self.loss, lambda at, _: self.part.evaluate(at), metric, spreads, start, steps, regular
+        )
 
     def _entries(self, subsets: Mask) -> Mask:
         intercepts = np.ones((len(subsets), self.loss.predictors * self.loss.intercept), bool)
@@ -58,9 +62,4 @@ class Submodels:
 
     def _inverses(self, used: Mask) -> Floats:
         """Of each one's part of the Hessian, at a unit diagonal, and padded with zeros."""
-        inverses, some = np.zeros((len(used), *self.hessian.shape)), np.flatnonzero(used.any(axis=0))
-        own = used[:, some]
-        both = own[:, :, None] & own[:, None]
-        blocks = self.hessian[some[:, None], some] * both + (RIDGE + ~own)[:, None] * np.eye(len(some))
-        inverses[:, some[:, None], some] = np.linalg.inv(blocks) * both
-        return inverses
+        return partial_inverses(self.hessian, used, RIDGE)

@@ -177,3 +177,31 @@ def search(branch: Branch, depth: int, starts: Ints, stride: int, floor: float, 
                 branch.reaches[depth, child], branch.outside[depth, child] = height, 0.0
                 branch.bounds[depth, child] = bound
     return depth
+
+
+@kernel
+def partial_inverses(matrix: Floats, used: Mask, ridge: float) -> Floats:
+    """For each row of `used`, the inverse of that part of the matrix plus a ridge, padded with zeros."""
+    out, space = np.zeros((len(used), len(matrix), len(matrix))), np.empty(matrix.size)
+    at, pivots = np.empty(len(matrix), np.int64), np.empty(len(matrix))
+    for each in range(len(used)):
+        m = 0
+        for j in range(len(matrix)):
+            at[m] = j
+            m += used[each, j]
+        part = space[: m * m].reshape(m, m)
+        for i in range(m):
+            for j in range(m):
+                part[i, j] = matrix[at[i], at[j]] + ridge * (i == j)
+        for k in range(m):  # Gauss and Jordan's elimination, in place
+            scale, part[k, k] = 1 / max(part[k, k], ridge), 1.0
+            for j in range(m):
+                pivots[j], part[k, j] = part[k, j] * scale, 0.0
+            part[k, k] = -1.0
+            for i in range(m):
+                share, part[i, k] = part[i, k], 0.0
+                _subtract(part[i], share, pivots, m)
+        for i in range(m):
+            for j in range(m):
+                out[each, at[i], at[j]] = part[i, j]
+    return out

@@ -12,7 +12,7 @@ from solvers.design.encoding import are_bare
 from solvers.design.terms import Interaction, Term
 from solvers.design.terms.polynomials import POWERS, FractionalPolynomial
 from solvers.engines.loss import Loss
-from solvers.engines.neighbours import neighbouring_deviances
+from solvers.engines.neighbours import Neighbourhood
 from solvers.engines.plain import solve_plain
 from solvers.types.arrays import Ints
 from solvers.types.errors import Refusal, quoted
@@ -71,7 +71,7 @@ def _deviances(loss: Loss, adjusted: Ints, owns: Mapping[Powers, Ints]) -> dict[
     deviances: dict[Powers, float] = {}
     with suppress(Refusal):  # If the other features have no fit, they have none beside any powers.
         base = solve_plain(loss, adjusted, -open_, open_, 1e-6)[0]
-        rough = np.nan_to_num(neighbouring_deviances(loss, base, list(owns.values())))
+        rough = np.nan_to_num(Neighbourhood(loss, base).deviances(list(owns.values())))
         # A fit of their own checks those that may be the best, or were too hard to fit together.
         for guess, powers in sorted(zip(rough.tolist(), owns, strict=True)):
             if guess > min(deviances.values(), default=np.inf) + CLOSE * loss.null.deviance[0]:

@@ -118,9 +118,10 @@ def _by_fitting(
             if is_worth_bounds(node):
                 nodes.append(node)
                 continue
-            fits.neighbours(node.model.terms, np.array(node.candidates))
+            deviances, dfs = fits.neighbours(node.model.terms, np.array(node.candidates))
             for at, term in enumerate(node.candidates):
-                grow(node, fits.subset(node.model.terms | {term}), node.candidates[at + 1 :])
+                child = Subset(node.model.terms | {term}, float(deviances[at]), int(dfs[at]))
+                grow(node, child, node.candidates[at + 1 :])
         for node, (child, rest, bound) in reversed(list(zip(nodes, _branches(fits, nodes), strict=True))):
             waiting.append(node._replace(candidates=rest, bound=bound))
             grow(node, child, rest)

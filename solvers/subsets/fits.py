@@ -99,6 +99,11 @@ class Fits(ABC):
         columns = [column for span in self.spans for column in span]
         return len(self.table) > self.problem.p and bool((abs(self.table.diagonal()[columns]) > 1e-6).all())
 
+    @lazy
+    def firsts(self) -> Ints:
+        """Each term's first column."""
+        return np.array([span[0] if span else 0 for span in self.spans])
+
     def factored(self, terms: Terms) -> Factorization:
         """The one factorization, moved to these terms."""
         self.check_time()
@@ -125,9 +130,9 @@ class LeastSquaresFits(Fits):
         leaves, single = inside[changes], self.widths[changes] == 1
         moves, ranks = np.zeros(len(changes)), np.ones(len(changes), np.int64)
         if (adds := single & ~leaves).any():
-            moves[adds], ranks[adds] = factors.gains(self._firsts[changes[adds]])
+            moves[adds], ranks[adds] = factors.gains(self.firsts[changes[adds]])
         if (drops := single & leaves & (not factors.aliased)).any():
-            moves[drops] = factors.costs(self._firsts[changes[drops]])
+            moves[drops] = factors.costs(self.firsts[changes[drops]])
         for at in np.flatnonzero(~(adds | drops)):
             self.check_time()
             moves[at], ranks[at] = (factors.cost if leaves[at] else factors.gain)(self.spans[changes[at]])
@@ -141,7 +146,3 @@ class LeastSquaresFits(Fits):
         order, columns = np.argsort(factors.basis), np.array(sorted(factors.basis), np.int64)
         values = factors.coefficients[order] / loss.spread[columns]
         return replace(loss.null, support=columns, values=values[None], deviance=np.array([factors.residual]))
-
-    @lazy
-    def _firsts(self) -> Ints:
-        return np.array([span[0] if span else 0 for span in self.spans])

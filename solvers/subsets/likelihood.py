@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from solvers.engines.likelihood import Likelihood
-from solvers.engines.neighbours import neighbouring_deviances
+from solvers.engines.neighbours import Neighbourhood
 from solvers.engines.separation import refuse_separation
 from solvers.engines.submodels import Submodels
 from solvers.kernels.parallel import parallel_map
@@ -21,6 +22,15 @@ from solvers.types.path import Path
 TOLERANCE = 1e-7  # on the gradient; the deviance's error is about its square
 
 
+class _Around(NamedTuple):
+    """A model, and for each term what is known of the neighbour with or without it."""
+
+    terms: Terms
+    near: Neighbourhood
+    deviances: Floats
+    dfs: Ints
+
+
 class LikelihoodFits(Fits):
     """Each subset is fitted once, from the coefficients of one near it. The factorization gives its rank."""
 
@@ -29,6 +39,7 @@ class LikelihoodFits(Fits):
         self._points = {Terms(): problem.loss.null}
         self._latest = problem.loss.null
         self._subsets: dict[Terms, Subset] = {}
+        self._around: _Around | None = None
 
     def subset(self, terms: Terms) -> Subset:
         if terms not in self._subsets:
@@ -37,14 +48,22 @@ class LikelihoodFits(Fits):
         return self._subsets[terms]
 
     def neighbours(self, terms: Terms, changes: Ints) -> tuple[Floats, Ints]:
-        others = {term: terms ^ {term} for term in changes.tolist()}
-        if new := [term for term, other in others.items() if other not in self._subsets]:
-            self._fit_together(terms, new)
-            start, alone = self.point(terms), [each for each in others.values() if each not in self._subsets]
-            work = 10.0 * self.problem.n * len(start.support)
-            points = parallel_map(partial(self._solve, near=start), list(map(self.independent, alone)), work)
+        if self._around is None or self._around.terms != terms:
+            nothing = np.full(len(self.spans), np.nan), np.zeros(len(self.spans), np.int64)
+            self._around = _Around(terms, Neighbourhood(self.problem.loss, self.point(terms)), *nothing)
+        _, near, deviances, dfs = self._around
+        if len(new := changes[np.isnan(deviances[changes])]):
+            self._fit_together(self._around, np.sort(new))
+            new = new[np.isnan(deviances[new])]
+            others = [terms ^ {term} for term in new.tolist()]
+            alone = [each for each in others if each not in self._points]
+            work = 10.0 * self.problem.n * len(near.fitted.support)
+            points = parallel_map(
+                partial(self._solve, near=near.fitted), list(map(self.independent, alone)), work
+            )
             self._points.update(zip(alone, points, strict=True))
-        return tabulated([self.subset(other) for other in others.values()])
+            deviances[new], dfs[new] = tabulated(list(map(self.subset, others)))
+        return deviances[changes], dfs[changes]
 
     def subsets(self, many: list[Terms]) -> list[Subset]:
         """The fits on each of these, which are quicker together."""
@@ -115,19 +134,20 @@ class LikelihoodFits(Fits):
         total = max(float(deviance * self.problem.total_weight), self.floor)
         self._subsets[terms] = Subset(terms, total, rank * self.problem.df_per_column)
 
-    def _fit_together(self, terms: Terms, changes: list[int]) -> None:
+    def _fit_together(self, around: _Around, changes: Ints) -> None:
         """Find the deviances of those neighbours whose rank is plain to see, and that settle quickly."""
         self.check_time()
-        start, rank = self.point(terms), len(self.columns(terms))
-        if len(start.support) < rank * self.problem.predictors:
+        terms, near, deviances, dfs = around
+        rank, widths = len(self.columns(terms)), self.widths[changes]
+        if len(near.fitted.support) < rank * self.problem.predictors:
             return
-        changes = [term for term in changes if self.spans[term]]
-        found = neighbouring_deviances(self.problem.loss, start, [np.array(self.spans[t]) for t in changes])
-        for term, deviance in zip(changes, found.tolist(), strict=True):
-            if deviance >= 0:
-                self._keep(
-                    terms ^ {term}, deviance, rank + len(self.spans[term]) * (-1 if term in terms else 1)
-                )
+        leaves, found = np.isin(changes, list(terms)), np.full(len(changes), np.nan)
+        singles = (widths == 1) & ~leaves
+        others = (widths > 0) & ~singles
+        found[singles] = near.with_each(self.firsts[changes[singles]])
+        found[others] = near.deviances([np.array(self.spans[term]) for term in changes[others]])
+        deviances[changes] = np.maximum(found * self.problem.total_weight, self.floor)
+        dfs[changes] = (rank + np.where(leaves, -widths, widths)) * self.problem.df_per_column
 
     def _solve(self, columns: Ints, near: Path) -> Path:
         """Under separation there is no fit, but this still approaches the deviance's lower limit."""

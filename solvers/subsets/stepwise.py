@@ -6,14 +6,16 @@ from typing import Literal
 import numpy as np
 
 from solvers.subsets.criteria import TESTS, Judge, first_least
-from solvers.subsets.fits import Subset, Terms, tabulated
+from solvers.subsets.fits import LeastSquaresFits, Subset, Terms, tabulated
 from solvers.subsets.rules import Rules
-from solvers.types.arrays import Ints
+from solvers.types.arrays import Floats, Ints
 
 Action = Literal["start", "add", "drop", "keep", "best"]
 
 P_SCREEN = 0.25
 CONFOUNDING = 0.2  # the share by which another coefficient must move for a term to be kept
+FIRST = 8  # of the most hopeful changes, which show how many others need a fit
+SLACK = 1e-6  # of the null deviance: how far a fit under separation may stop short of its limit
 GAIN = 1e-10  # a smaller relative gain is rounding
 
 
@@ -34,6 +36,9 @@ class Walk:
         self.judge, self.fits, self.rules = judge, judge.fits, rules
         self.steps = [Step("start", self.fits.subset(start))]
         self.visited = {start}
+        # No model fits better than one that holds all its terms. So while terms only leave, the deviance
+        # that a change last gave is a floor under what it gives now.
+        self.floors = np.zeros(len(self.fits.spans))
 
     @property
     def model(self) -> Subset:
@@ -41,6 +46,8 @@ class Walk:
 
     def take(self, term: int, p_value: float = np.nan) -> None:
         action: Action = "drop" if term in self.model.terms else "add"
+        self.floors *= action == "drop"
+        self.floors[term] = self.model.deviance * (action == "drop")
         self.steps.append(Step(action, self.fits.subset(self.model.terms ^ {term}), term, p_value))
         self.visited.add(self.model.terms)
 
@@ -69,8 +76,16 @@ class Walk:
 
     def best_of(self, changes: Ints) -> tuple[int, float]:
         """The change that leaves the best model, and that model's badness."""
-        deviances, dfs = self.fits.neighbours(self.model.terms, changes)
-        badness = deviances if self.judge.criterion == "cv" else self.judge.badness(deviances, dfs)
+        badness, hopes = np.full(len(changes), np.inf), self._hopes(changes)
+        due = hopes <= np.sort(hopes)[:FIRST][-1]
+        while due.any():
+            deviances, dfs = self.fits.neighbours(self.model.terms, changes[due])
+            badness[due], self.floors[changes[due]], hopes[due] = (
+                self._badness(deviances, dfs),
+                deviances,
+                np.nan,
+            )
+            due = hopes <= badness.min() + GAIN * abs(badness.min())
         at = first_least(badness, GAIN)
         return int(changes[at]), float(badness[at])
 
@@ -79,6 +94,20 @@ class Walk:
         p_values, statistics = self.judge.tests(self.model, changes)
         order = np.lexsort((-statistics, p_values))
         return list(zip(changes[order].tolist(), p_values[order].tolist(), strict=True))
+
+    def _badness(self, deviances: Floats, dfs: Ints) -> Floats:
+        return deviances if self.judge.criterion == "cv" else self.judge.badness(deviances, dfs)
+
+    def _hopes(self, changes: Ints) -> Floats:
+        """The least badness that each change can give. Least squares is quicker to fit than to bound."""
+        fits = self.fits
+        if isinstance(fits, LeastSquaresFits) or not (
+            fits.full_rank and fits.converged and self.floors.any()
+        ):
+            return np.full(len(changes), -np.inf)
+        widths = fits.widths[changes] * np.where(np.isin(changes, list(self.model.terms)), -1, 1)
+        floors = np.maximum(self.floors[changes] - SLACK * fits.null_deviance, fits.floor)
+        return self._badness(floors, self.model.df + widths * fits.problem.df_per_column)
 
 
 def greedy(walk: Walk, adds: bool, drops: bool) -> list[Step]:

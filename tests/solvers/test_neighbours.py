@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from solvers.engines.neighbours import neighbouring_deviances
+from solvers.engines.neighbours import Neighbourhood
 from solvers.engines.plain import solve_plain
 from solvers.families import FAMILIES
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.path.study import Study
+from solvers.subsets.likelihood import LikelihoodFits
 from solvers.types.table import Table
 from tests.solvers import problems
 
@@ -29,7 +30,10 @@ def test_each_neighbour_has_the_deviance_of_its_own_fit(family, intercept):
     weights, inside = np.resize([1.0, 3.0, 0.5], 150), [0, 3, 4, 5]
     problem, point = fitted(X, y, family, inside, weights=weights, intercept=intercept)
     changes = [[j] for j in range(60)] + [[0, 4], [1, 2], [2, 9, 30]]
-    found = neighbouring_deviances(problem.loss, point, list(map(np.array, changes)))
+    found = (near := Neighbourhood(problem.loss, point)).deviances(list(map(np.array, changes)))
+    if family != "gaussian":
+        outside = np.setdiff1d(np.arange(60), inside)
+        assert near.with_each(outside) == pytest.approx(found[outside], rel=1e-9)
     for at in (0, 1, 4, 7, 59, 60, 61, 62):
         columns = np.column_stack([X[:, np.setxor1d(inside, changes[at])], np.full(150, intercept)])
 
@@ -47,8 +51,30 @@ def test_a_collinear_neighbour_is_left_open(family):
     X, y = problems.draw(0, 80, 4, family)
     X[:, 2] = X[:, 0] - X[:, 1]
     problem, point = fitted(X, y, family, [0, 1])
-    found = neighbouring_deviances(problem.loss, point, [np.array([2]), np.array([3])])
+    found = (near := Neighbourhood(problem.loss, point)).deviances([np.array([2]), np.array([3])])
     assert np.isnan(found).tolist() == [True, False]
+    assert family == "gaussian" or np.isnan(near.with_each(np.array([2, 3]))).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("criterion", ["aic", "cv"])
+@pytest.mark.parametrize("family", ["logit", "multinomial"])
+def test_floors_spare_fits_and_change_no_step(post, monkeypatch, family, criterion):
+    X, y = problems.draw(1, 300, 16, family)
+    body = {"data": {"X": X.tolist(), "y": y.tolist()}, "family": problems.FAMILIES[family], "folds": 2}
+    body |= {"search": "stepwise", "criterion": criterion}
+    neighbours, counts, answers = LikelihoodFits.neighbours, [], []
+
+    def counted(fits, terms, changes):
+        counts[-1] += len(changes)
+        return neighbours(fits, terms, changes)
+
+    monkeypatch.setattr(LikelihoodFits, "neighbours", counted)
+    for first in (1, 16):
+        monkeypatch.setattr("solvers.subsets.stepwise.FIRST", first)
+        counts.append(0)
+        answers.append([step["selected"] for step in post("/v1/select", body)["steps"]])
+    assert answers[0] == answers[1]
+    assert counts[0] < counts[1]
 
 
 def test_a_step_away_from_a_level_that_separates_reaches_the_minimum(post):
