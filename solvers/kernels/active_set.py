@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernels.compile import kernel
+from solvers.kernels.lanes import LANES, load, splat, store
 from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
@@ -28,8 +29,7 @@ class ActiveSet(NamedTuple):
 
 
 def empty_set(m: int) -> ActiveSet:
-    # Four spare rows take a batch of appends; the odd width keeps rows from sharing cache sets.
-    factor = np.empty((m + 4, (m + 11) // 16 * 16 + 8))
+    factor = np.empty((m, (m + 11) // 16 * 16 + 8))  # The odd width keeps rows from sharing cache sets.
     return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), np.zeros(2, np.int64))
 
 
@@ -311,24 +311,24 @@ def _substitute(factor: Floats, x: Floats) -> None:
 
 @kernel
 def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, active: ActiveSet) -> None:
-    """Add a row to the factor for each queued column, four at a time.
+    """Add a row to the factor for each queued column, `LANES` at a time.
 
     A column in the span of the members is left out, unless it is first and we `insist`. Its tiny
     pivot then makes the next step slide along the dependence until some member leaves.
     """
     factor, members = active.factor, active.members
-    for first in range(0, len(queue), 4):
+    sides = np.empty((len(factor), LANES))
+    for first in range(0, len(queue), LANES):
         base = size = active.counters[SIZE]
-        for u in range(4):
-            source, row = gram[queue[min(first + u, len(queue) - 1)]], factor[base + u]
+        for u in range(LANES):
+            source = gram[queue[min(first + u, len(queue) - 1)]]
             for i in range(base):
-                row[i] = source[np.uint64(members[i])]
-        _forward_four(factor, base)
-        for u in range(min(4, len(queue) - first)):
+                sides[i, u] = source[np.uint64(members[i])]
+        _forward(factor, sides[:base])
+        for u in range(min(LANES, len(queue) - first)):
             j, row = queue[first + u], factor[size]
-            if size != base + u:
-                for i in range(base):
-                    row[i] = factor[base + u, i]
+            for i in range(base):
+                row[i] = sides[i, u]
             for i in range(base, size):
                 row[i] = (gram[j, members[i]] - _dot(factor[i], row, i)) / factor[i, i]
             diagonal = gram[j, j] + l2[j]
@@ -342,47 +342,30 @@ def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, 
 
 
 @kernel
-def _forward_four(factor: Floats, size: int) -> None:
-    """Forward substitution, in place, for the four rows that follow the factor."""
-    y0, y1, y2, y3 = factor[size], factor[size + 1], factor[size + 2], factor[size + 3]
-    for i in range(0, size, 4):
-        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
-        s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-        s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
-        for t in range(i):
-            s00, s01, s02, s03 = (
-                s00 + r0[t] * y0[t],
-                s01 + r0[t] * y1[t],
-                s02 + r0[t] * y2[t],
-                s03 + r0[t] * y3[t],
-            )
-            s10, s11, s12, s13 = (
-                s10 + r1[t] * y0[t],
-                s11 + r1[t] * y1[t],
-                s12 + r1[t] * y2[t],
-                s13 + r1[t] * y3[t],
-            )
-            s20, s21, s22, s23 = (
-                s20 + r2[t] * y0[t],
-                s21 + r2[t] * y1[t],
-                s22 + r2[t] * y2[t],
-                s23 + r2[t] * y3[t],
-            )
-            s30, s31, s32, s33 = (
-                s30 + r3[t] * y0[t],
-                s31 + r3[t] * y1[t],
-                s32 + r3[t] * y2[t],
-                s33 + r3[t] * y3[t],
-            )
-        sums = ((s00, s01, s02, s03), (s10, s11, s12, s13), (s20, s21, s22, s23), (s30, s31, s32, s33))
-        for u in range(min(4, size - i)):
-            a0, a1, a2, a3 = sums[u]
-            for t in range(i, i + u):
-                x = factor[i + u, t]
-                a0, a1, a2, a3 = a0 + x * y0[t], a1 + x * y1[t], a2 + x * y2[t], a3 + x * y3[t]
-            at, inverse = i + u, 1 / factor[i + u, i + u]
-            y0[at], y1[at] = (y0[at] - a0) * inverse, (y1[at] - a1) * inverse
-            y2[at], y3[at] = (y2[at] - a2) * inverse, (y3[at] - a3) * inverse
+def _forward(factor: Floats, x: Floats) -> None:
+    """Solve `L x = x` in place for right-hand sides in lanes, four rows of `L` at a time."""
+    last, zero = len(x) - 1, splat(0.0)
+    for i in range(0, len(x), 4):
+        r0, r1, r2, r3 = (
+            factor[i],
+            factor[min(i + 1, last)],
+            factor[min(i + 2, last)],
+            factor[min(i + 3, last)],
+        )
+        s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zero
+        for pair in range(i // 2):
+            e, o = np.uint64(2 * pair), np.uint64(2 * pair + 1)
+            even, odd = load(x, 2 * pair * LANES), load(x, (2 * pair + 1) * LANES)
+            s0, t0 = s0 + splat(r0[e]) * even, t0 + splat(r0[o]) * odd
+            s1, t1 = s1 + splat(r1[e]) * even, t1 + splat(r1[o]) * odd
+            s2, t2 = s2 + splat(r2[e]) * even, t2 + splat(r2[o]) * odd
+            s3, t3 = s3 + splat(r3[e]) * even, t3 + splat(r3[o]) * odd
+        sums = (s0 + t0, s1 + t1, s2 + t2, s3 + t3)
+        for k in range(i, min(i + 4, len(x))):
+            left = load(x, k * LANES) - sums[k - i]
+            for t in range(i, k):
+                left = left - splat(factor[k, t]) * load(x, t * LANES)
+            store(x, k * LANES, left * splat(1 / factor[k, k]))
 
 
 @kernel
