@@ -144,9 +144,10 @@ def add_dots(
                 )
                 centres = (centre[j], centre[j1], centre[j2], centre[j3])
                 sums = _tile(values, origins, centres, r, _origins(sides, n, low), length, ahead)
-                for u in range(min(4, count - k)):
-                    for v in range(min(4, m - j)):
-                        out[k + u, j + v] += sums[u][v] * factor[j + v]
+                for u in range(4):
+                    for v in range(4):
+                        if k + u < count and j + v < m:
+                            out[np.uint64(k + u), np.uint64(j + v)] += sums[u][v] * factor[np.uint64(j + v)]
 
 
 @exact_kernel
@@ -162,9 +163,10 @@ def add_gram(chunk: Floats, length: int, out: Floats, bands: int, band: int) -> 
             for j in range(block, min(block + SQUARE, i + 1), 4):
                 columns = _origins((j, min(j + 1, m - 1), min(j + 2, m - 1), min(j + 3, m - 1)), stride, 0)
                 sums = _tile(chunk, columns, (0.0, 0.0, 0.0, 0.0), chunk, rows, length, None)
-                for u in range(min(4, m - i)):
-                    for v in range(min(4, m - j)):
-                        out[i + u, j + v] += sums[u][v]
+                for u in range(4):  # Loops of a fixed length unroll, which keeps the sums in registers.
+                    for v in range(4):
+                        if i + u < m and j + v < m:
+                            out[np.uint64(i + u), np.uint64(j + v)] += sums[u][v]
 
 
 @kernel
