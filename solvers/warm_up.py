@@ -51,7 +51,7 @@ def warm_up() -> None:
     ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))
     for family in (Gaussian(), Poisson()):  # Compiling counts towards the time limit.
-        select(Study(table, table.names, np.arange(1.0, 13.0), family=family), Search(time_limit=3600))
+        select(Study(table, ["x", *features], np.arange(1.0, 13.0), family=family), Search(time_limit=3600))
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)
     names = list(map(str, range(201)))  # Groups are swept only in a wide table.
     wide = Study(Table(names, random.normal(size=(201, 12)), names, {}), names, np.arange(1.0, 13.0))

@@ -36,9 +36,10 @@ def descend(
     start: tuple[Floats, Floats, Floats],
     steps: Floats,
     live: Mask,
+    perfect: float = 0.0,
 ) -> Floats:
     """Take these steps, and then BFGS's, from each `live` point. Gives the deviances of those that settle,
-    and NaN for the others.
+    0 for those that fall under `perfect`, and NaN for the others.
 
     `start` has the points with their values and pulls; an infinite value is one that is not known.
     `evaluate` gives those at the marked points."""
@@ -62,7 +63,8 @@ def descend(
         # The pulls must be small by the null model's curvature too, which no wild step can have misled.
         alone = (pulls * pulls * yields).max(axis=1)
         settled = gains & (np.maximum(np.vecdot(steps, pulls), alone) <= SETTLED * loss.null.deviance[0])
-        found[settled], live = values[settled], live & ~settled
+        vanishes = live & (2 * (values - loss.saturated) < perfect)
+        found[settled], found[vanishes], live = values[settled], loss.saturated, live & ~settled & ~vanishes
     return loss.evaluation(found, pulls).deviance
 
 

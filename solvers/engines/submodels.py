@@ -16,9 +16,12 @@ MOST_ENTRIES = 2_000_000  # in the inverses of one batch
 
 
 class Submodels:
-    """The Hessian is that at `centre`. Subsets come as a row each, which marks some of the `columns`."""
+    """The Hessian is that at `centre`. Subsets come as a row each, which marks some of the `columns`.
 
-    def __init__(self, loss: Likelihood, centre: Path, columns: Ints) -> None:
+    A deviance under `perfect` is on its way to zero."""
+
+    def __init__(self, loss: Likelihood, centre: Path, columns: Ints, perfect: float) -> None:
+        self.perfect = perfect
         self.loss, self.part = loss, Restriction(loss, working := loss.indices(columns))
         point = self.part.pack(centre.intercepts, centre.on(working))
         hessian = self.part.anchored(self.part.hessian(self.part.eta(point[0])), np.ones(len(working), bool))
@@ -53,7 +56,14 @@ class Submodels:
         steps = inverses @ self.goal * self.scales * regular[:, None]  # to the minimum of the quadratic
         start, spreads = (points, unknown, np.zeros(used.shape)), spreads_of(self.part, used)
         return descend(
-            self.loss, lambda at, _: self.part.evaluate(at), metric, spreads, start, steps, regular
+            self.loss,
+            lambda at, _: self.part.evaluate(at),
+            metric,
+            spreads,
+            start,
+            steps,
+            regular,
+            self.perfect,
         )
 
     def _entries(self, subsets: Mask) -> Mask:
@@ -62,4 +72,4 @@ class Submodels:
 
     def _inverses(self, used: Mask) -> Floats:
         """Of each one's part of the Hessian, at a unit diagonal, and padded with zeros."""
-        return partial_inverses(self.hessian, used, RIDGE)
+        return partial_inverses(self.hessian, np.ascontiguousarray(used), RIDGE)

@@ -205,3 +205,25 @@ def partial_inverses(matrix: Floats, used: Mask, ridge: float) -> Floats:
             for j in range(m):
                 out[each, at[i], at[j]] = part[i, j]
     return out
+
+
+@kernel
+def unspanned(columns: Floats, used: Mask) -> Mask:
+    """Each row of `used`, without the unit `columns` that its earlier ones span."""
+    out, basis, height = used.copy(), np.empty(columns.shape), columns.shape[1]
+    for each in range(len(used)):
+        rank = 0
+        for j in range(len(columns)):
+            if not used[each, j]:
+                continue
+            left = basis[rank]
+            for row in range(height):
+                left[row] = columns[j, row]
+            for k in range(rank):
+                _subtract(left, _dot(left, basis[k], height), basis[k], height)
+            square = _dot(left, left, height)
+            out[each, j] = square > SPANNED
+            rank += out[each, j]
+            for row in range(height):
+                left[row] /= np.sqrt(square)
+    return out

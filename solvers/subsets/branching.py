@@ -96,7 +96,8 @@ def _by_fitting(
 
     def promising(node: _Node) -> bool:
         next_ = node.measure + max(stride, 1)
-        return bool(node.candidates) and next_ < len(best) and node.bound < best[next_].deviance
+        open_ = bool(node.candidates) and next_ < len(best) and not fits.is_perfect(best[next_])
+        return open_ and node.bound < best[next_].deviance
 
     def is_worth_bounds(node: _Node) -> bool:
         """A bound is a large fit, so it must save more small ones than that."""

@@ -53,6 +53,7 @@ class Fits(ABC):
         # With nothing to explain, models would differ only by rounding.
         self.usable = Terms(np.flatnonzero(self.widths).tolist() if self.null_deviance else ())
         self.floor = max(PERFECT * self.null_deviance, 1e-300)
+        self.perfect = SEPARATED * self.null_deviance if problem.sample.classes else self.floor
         self.converged = True
         self._factorization, self._factored = Factorization(self.table), Terms()
 
@@ -74,9 +75,7 @@ class Fits(ABC):
             raise OutOfTime
 
     def is_perfect(self, model: Subset) -> bool:
-        return model.deviance <= (
-            SEPARATED * self.null_deviance if self.problem.sample.classes else self.floor
-        )
+        return model.deviance <= self.perfect
 
     def columns(self, terms: Terms) -> list[int]:
         return [column for term in sorted(terms) for column in self.spans[term]]

@@ -11,6 +11,7 @@ from solvers.engines.neighbours import Neighbourhood
 from solvers.engines.separation import refuse_separation
 from solvers.engines.submodels import Submodels
 from solvers.kernels.parallel import parallel_map
+from solvers.kernels.subsets import unspanned
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.summary import covariance_of
@@ -70,6 +71,8 @@ class LikelihoodFits(Fits):
         if new := list(dict.fromkeys(terms for terms in many if terms not in self._subsets)):
             self.check_time()
             marks = self._marks(new)
+            if not self.full_rank:
+                marks = unspanned(np.ascontiguousarray(self.table.T[self.columns(self.usable)]), marks)
             for terms, deviance, rank in zip(
                 new, self._submodels.deviances(marks), marks.sum(axis=1), strict=True
             ):
@@ -117,7 +120,12 @@ class LikelihoodFits(Fits):
         loss, columns = self.problem.loss, np.array(self.columns(self.usable))
         assert isinstance(loss, Likelihood)
         typical = 2 * len(columns) < loss.n and not self.is_perfect(self.subset(self.usable))
-        return Submodels(loss, self.point(self.usable if typical else Terms()), columns)
+        return Submodels(
+            loss,
+            self.point(self.usable if typical else Terms()),
+            columns,
+            self.perfect / self.problem.total_weight,
+        )
 
     @lazy
     def _owners(self) -> Ints:
@@ -128,7 +136,7 @@ class LikelihoodFits(Fits):
         marks = np.zeros((len(many), len(self.spans)), bool)
         for row, terms in zip(marks, many, strict=True):
             row[list(terms)] = True
-        return marks[:, self._owners]
+        return marks.take(self._owners, axis=1)
 
     def _keep(self, terms: Terms, deviance: float, rank: int) -> None:
         total = max(float(deviance * self.problem.total_weight), self.floor)
