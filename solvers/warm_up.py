@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.sparse import csc_array
 
+from solvers.design.blocks import Dense
 from solvers.design.factored import FEWEST_LEVELS, FactoredGram
+from solvers.design.gappy import Gappy
+from solvers.design.learning import learn_fills
 from solvers.design.matrix import Design
 from solvers.design.terms import Term
 from solvers.design.terms.splines import NaturalSpline
@@ -50,6 +53,8 @@ def warm_up() -> None:
     zeros = np.zeros((1, FEWEST_LEVELS))
     ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))
+    learn_fills(table, ["x"], np.ones(12), [])
+    Gappy.filled(Dense.of(np.eye(2)), np.ones(2)).columns(np.arange(2))
     for family in (Gaussian(), Poisson()):  # Compiling counts towards the time limit.
         select(Study(table, ["x", *features], np.arange(1.0, 13.0), family=family), Search(time_limit=3600))
     fit(Study(table, features, np.arange(1.0, 13.0), family=Poisson()), GroupLasso(), 0.01)

@@ -9,13 +9,15 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from solvers.design.blocks import Block, Dense, Sparse
+from solvers.design.gappy import Gappy
 from solvers.design.matrix import Design
+from solvers.design.rounded import MOST_ROWS
 from solvers.design.terms import Columns, Encoder, Indicators, Term
 from solvers.design.terms.base import Fills, name_of, names_of
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, nearest, quoted, repeated
 from solvers.types.lazy import lazy
-from solvers.types.mapped import stacked
+from solvers.types.mapped import spills, stacked
 from solvers.types.table import Table
 from solvers.types.watch import checkpoint, need_columns, need_memory
 
@@ -104,7 +106,7 @@ class Encoding:
             raise TooLarge(message, "features")
         computed = [at for at in self.encoders if at not in self._thin]
         stored, picks = self._bare_positions, table.places(self.bare)
-        if copied := _must_be_copied(table):
+        if copied := self._copied(table):
             kept = ~np.isin(picks, copied)
             computed, stored, picks = sorted(computed + stored[~kept].tolist()), stored[kept], picks[kept]
         columns = Columns(table, self.fills, rows)
@@ -113,7 +115,10 @@ class Encoding:
         if len(picks) and isinstance(table.numbers, csr_array):
             sparse.append((table.numbers[picks].T, self.starts[stored]))
         elif len(picks):
-            parts.append((Dense.of(table.numbers, picks), self.starts[stored]))
+            block = Dense.of(table.numbers, picks)
+            if table.incomplete and not copied and not table.incomplete.isdisjoint(self.bare):
+                block = Gappy.filled(block, np.array([self.fills.get(name, np.nan) for name in self.bare]))
+            parts.append((block, self.starts[stored]))
         if len(places := self._places(computed)):
             parts.append((Dense.of(self._dense(columns, computed)), places))
         if self._thin:
@@ -121,6 +126,18 @@ class Encoding:
         if sparse:
             parts.append(_one_block(sparse))
         return Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
+
+    def _copied(self, table: Table) -> list[int]:
+        """Numeric columns that are not read in place. Full ones of a sparse table may lie too far from zero
+        to be centred implicitly. Those with gaps are quicker to read once filled, unless they fill a file."""
+        gappy = (
+            [table.positions[name] for name in table.incomplete.intersection(self.bare)]
+            if table.incomplete
+            else []
+        )
+        if isinstance(table.numbers, csr_array):
+            return gappy + np.flatnonzero(np.diff(table.numbers.indptr) > 0.9 * table.n_rows).tolist()
+        return [] if table.n_rows > MOST_ROWS and spills(table.numbers, table.n_rows * len(gappy)) else gappy
 
     @np.errstate(all="ignore")  # What overflows is refused later, by name.
     def _dense(self, columns: Columns, positions: list[int]) -> Floats:
@@ -185,15 +202,6 @@ def sources_of(features: Sequence[str | Term | Encoder]) -> list[str]:
     if are_bare(features):
         return list(features)  # type: ignore[arg-type]
     return list(dict.fromkeys(name for f in features for name in ((f,) if isinstance(f, str) else f.sources)))
-
-
-def _must_be_copied(table: Table) -> list[int]:
-    """Numeric columns that cannot be read in place: those with gaps, and full ones of a sparse table,
-    which may lie too far from zero to be centred implicitly."""
-    copied = [table.positions[name] for name in table.incomplete if name in table.positions]
-    if isinstance(table.numbers, csr_array):
-        copied += np.flatnonzero(np.diff(table.numbers.indptr) > 0.9 * table.n_rows).tolist()
-    return copied
 
 
 @np.errstate(all="ignore")

@@ -7,10 +7,12 @@ import numpy as np
 from solvers.design.encoding import INTERCEPT, Encoding, need_names, sources_of
 from solvers.design.terms import Categorical, Coding, Columns, Encoder, Interaction, Term
 from solvers.design.terms.base import name_of
-from solvers.types.arrays import Floats
+from solvers.kernels.gaps import known_mean
+from solvers.kernels.parallel import chunks
+from solvers.types.arrays import Floats, read_only
 from solvers.types.errors import Refusal, quoted, repeated
 from solvers.types.mapped import release
-from solvers.types.table import Labels, Table, is_missing
+from solvers.types.table import Column, Labels, Table, is_missing
 
 
 @np.errstate(all="ignore")
@@ -75,20 +77,34 @@ def learn_fills(
     categories = _categories(features) if names else set()
     for name in sorted(names):
         column = table[name]
-        known = ~is_missing(column) & (weights > 0)
-        if not known.any():
+        fill = (
+            _heaviest(column, weights)
+            if isinstance(column, Labels) or name in categories
+            else _mean(column, weights)
+        )
+        if fill is None:
             raise Refusal(f"Column '{name}' has no value to impute from. Leave it out of features.", "data")
-        if isinstance(column, Labels):
-            fills[name] = column.levels[int(np.bincount(column.codes[known], weights[known]).argmax())]
-        elif name in categories:
-            values, codes = np.unique(column[known], return_inverse=True)
-            fills[name] = float(values[np.bincount(codes, weights[known]).argmax()])
-        else:
-            anchor = column[known.argmax()]  # so that a constant column stays exactly constant
-            gaps = np.subtract(column, anchor, out=np.zeros(len(column)), where=known)
-            fills[name] = float(anchor + gaps @ weights / weights.sum(where=known))
-        release(table.numbers)
+        fills[name] = fill
     return fills
+
+
+def _heaviest(column: Column, weights: Floats) -> float | str | None:
+    if not (known := ~is_missing(column) & (weights > 0)).any():
+        return None
+    if isinstance(column, Labels):
+        return column.levels[int(np.bincount(column.codes[known], weights[known]).argmax())]
+    values, codes = np.unique(column[known], return_inverse=True)
+    release(column)
+    return float(values[np.bincount(codes, weights[known]).argmax()])
+
+
+def _mean(column: Floats, weights: Floats) -> float | None:
+    parts = []
+    for rows in chunks(slice(0, len(column)), 1 << 20):
+        parts.append(known_mean(read_only(column[rows]), read_only(weights[rows])))
+        release(column)
+    mean, weight = known_mean(*map(read_only, np.transpose(parts)))
+    return mean if weight else None
 
 
 def _categories(features: Iterable[str | Term]) -> set[str]:

@@ -103,12 +103,22 @@ class Splits:
 
     def _squared_errors(self, fold: int, problem: Problem, path: Path) -> Floats | None:
         """From the fold's sums of products, unless the fit is so close that they would cancel."""
-        if self.sums is None or path.shape:
+        if path.shape or (sums := self._held_out_sums(fold, problem, len(path))) is None:
             return None
-        shift, sums = problem.layout.shift, self.sums[fold]
+        shift = problem.layout.shift
         residual = np.empty((problem.p + 2, len(path)))  # as a combination of `[X, y, 1]`
         residual[:-2], residual[-2] = (path.on(np.arange(problem.p)) * problem.factor).T, -1
         residual[-1] = path.intercepts[:, 0] - shift[-1] + (shift[:-1] - problem.centre) @ residual[:-2]
         errors = (sums @ residual * residual).sum(axis=0)
         terms = (np.sqrt(np.abs(sums.diagonal())) @ np.abs(residual)) ** 2
         return errors / self.fold_weights[fold] if (errors >= 1e-8 * terms).all() else None
+
+    def _held_out_sums(self, fold: int, problem: Problem, lambdas: int) -> Floats | None:
+        """They are worth making where they take less work than a prediction for each lambda."""
+        if self.sums is not None:
+            return self.sums[fold]
+        if not problem.by_moments or problem.p > min(lambdas, self.fold_rows[fold]):
+            return None
+        layout, others = problem.layout, (self.partition.ids != fold).view(np.int8)
+        with np.errstate(all="ignore"):
+            return sums_by_fold(layout.shifted(layout.shift), problem.sample.weights, others)[0]

@@ -189,7 +189,6 @@ def _encoding_for_scoring(problem: Problem) -> Encoding:
         return encoding
     means = problem.means[encoding.starts[:-1]].tolist()
     fills = {name: mean for name, mean in zip(encoding.features, means, strict=True) if isinstance(name, str)}
-    others = learn_fills(
-        sample.table, set(encoding.sources).difference(fills), problem.weights, sample.study.features
-    )
+    left = set(encoding.sources).difference(fills)
+    others = learn_fills(sample.table, left, problem.weights, sample.study.features) if left else {}
     return Encoding(encoding.features, {**fills, **others, **encoding.fills})

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from solvers.design import encoding, rounded
 from solvers.design.blocks import Dense, Sparse
 from solvers.design.factored import has_sparse_gram
 from solvers.design.learning import learn_encoding
@@ -118,6 +119,35 @@ def test_imputed_columns_and_terms_of_a_streamed_table_go_to_a_file(client, post
     assert post("/v1/cv", body) == held
     assert sizes == {8 * 1200 * (1 + 3 + 3)}
     assert post("/v1/fit", {**body, "features": ["k"], "lambda": 0.01})["converged"]
+
+
+@pytest.mark.parametrize(
+    ("route", "options", "field"),
+    [
+        ("cv", {}, "mean"),
+        ("cv", {"metric": "mae", "weights": "w", "n_lambdas": 5}, "mean"),
+        ("cv", {"family": "poisson", "folds": 3, "n_lambdas": 5}, "mean"),
+        ("fit", {"method": "ols", "features": ["a", "b", "c"]}, "coefficients"),
+        ("fit", {"method": "lad_lasso", "lambda": 0.01}, "coefficients"),
+    ],
+)
+def test_a_long_streamed_table_is_imputed_where_it_lies(client, post, monkeypatch, route, options, field):
+    n = rounded.MOST_ROWS + 1
+    X, y = draw(0, n, 3)
+    table = np.column_stack([X + 100, np.full(n, 0.1), np.abs(y).round(), 1 + np.arange(n) % 3])
+    table[::7, 0] = table[:900, 1] = table[::5, 3] = np.nan
+    text = "a,b,c,flat,y,w\n" + "\n".join(",".join(map(repr, row)) for row in table.tolist())
+    data = {"dataset": client.post("/v1/datasets", content=text).json()["id"]}
+    body = {"data": data, "target": "y", "features": ["a", "b", "c", "flat"], "missing": "impute", **options}
+    held = post(f"/v1/{route}", body)
+    scoring = {"data": data, "model": held.get("fit", held)["model"]}
+    predictions = post("/v1/predict", scoring)["predictions"]
+    monkeypatch.setattr(mapped, "STREAMED_BYTES", 0)
+    monkeypatch.setattr(encoding, "stacked", lambda *_: pytest.fail("The columns were copied."))
+    streamed = post(f"/v1/{route}", body)
+    assert streamed[field] == pytest.approx(held[field], rel=1e-6)
+    assert streamed["warnings"] == held["warnings"]
+    assert post("/v1/predict", scoring)["predictions"] == pytest.approx(predictions, rel=1e-9)
 
 
 @pytest.mark.parametrize("n", [5000, 20000])
