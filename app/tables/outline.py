@@ -28,10 +28,10 @@ def split(decoder: "msgspec.json.Decoder[dict[K, msgspec.Raw]]", raw: Json) -> d
             outline += bytes(text[done : span.start]) + b"[%d]" % number
             done = span.stop
         with suppress(msgspec.DecodeError):  # The whole text tells where.
-            return {
-                key: msgspec.Raw(text[spans[int(own[1:-1])]]) if (own := bytes(value))[:1] == b"[" else value
-                for key, value in decoder.decode(outline + text[done:]).items()
-            }
+            found = decoder.decode(outline + text[done:])
+            nested = {key: own for key, value in found.items() if (own := bytes(value))[:1] == b"["}
+            if len(nested) == len(spans):  # Nothing would read one that a repeated key hides.
+                return found | {key: msgspec.Raw(text[spans[int(own[1:-1])]]) for key, own in nested.items()}
     return decoded(decoder, raw)
 
 

@@ -54,6 +54,12 @@ def test_a_damaged_long_body_fares_as_a_short_one_does(table, as_long):
     assert list(map(read, bodies)) == short
 
 
+def test_a_value_that_a_repeated_key_hides_is_still_checked(as_long):
+    as_long()
+    assert read(b'{"data": [1, 2], "data": {"X": [[1]]}}') is not None
+    assert read(b'{"data": [1 2], "data": {"X": [[1]]}}') is None
+
+
 def test_nested_values_are_left_to_their_readers(as_long):
     as_long()
     found = outline.split(msgspec.json.Decoder(dict[str, msgspec.Raw]), b'{"a": [1 2], "b": "[", "c": {"]"}}')
