@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from itertools import filterfalse
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from app.tables.sums import SIGN, Sums
 from solvers.design.checks import row_of
 from solvers.design.spellings import respelled
@@ -49,7 +47,7 @@ class Source:
     may_hold_totals: bool = True  # An upload was searched for them when it was stored.
 
     def require_no_totals(self) -> None:
-        if not self.may_hold_totals or not isinstance(self.table.numbers, np.ndarray):
+        if not self.may_hold_totals:
             return
         sums = Sums()
         for columns in (self.y, self.table.numbers, *self.table.labels.values()):

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from solvers.types.arrays import Floats, Mask
 from solvers.types.table import Column, Labels
@@ -38,16 +39,19 @@ class Sums:
         self._room, self._n_rows = _MOST_COLUMNS, 0
 
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, columns: Column) -> None:
+    def add(self, columns: Column | csr_array) -> None:
         """One column, or an array with a row for each of several."""
         if isinstance(columns, Labels):
             self._labelled.update(row for row in (0, len(columns) - 1) if _names_a_total(columns, row))
+        elif isinstance(columns, csr_array):  # The first few may be all but empty, so the fullest speak.
+            lengths = np.diff(columns.indptr)
+            numbers = columns[np.argpartition(-lengths, min(self._room, len(lengths)) - 1)[: self._room]]
+            head, last = numbers[:, :_HEAD_ROWS].toarray(), numbers[:, -1].toarray()
+            numbers.data[np.isnan(numbers.data)] = 0
+            self._keep(head, last, numbers.sum(axis=1), numbers.shape[1])
         elif len(numbers := np.atleast_2d(columns)[: self._room]):
-            known = ~np.isnan(numbers)
-            self._heads.append(np.where(known[:, :_HEAD_ROWS], numbers[:, :_HEAD_ROWS], 0.0))
-            self._lasts.append(numbers[:, -1].copy())
-            self._sums.append(numbers.sum(axis=1, where=known))
-            self._room, self._n_rows = self._room - len(numbers), numbers.shape[1]
+            sums = numbers.sum(axis=1, where=~np.isnan(numbers))
+            self._keep(numbers[:, :_HEAD_ROWS], numbers[:, -1].copy(), sums, numbers.shape[1])
 
     @np.errstate(over="ignore", invalid="ignore")
     def total(self) -> int | None:
@@ -74,6 +78,12 @@ class Sums:
         if np.abs(head := np.concatenate(self._heads)).max() <= SMALL:
             return None
         return next((rows[0] for is_below in (True, False) if (rows := _subtotals(head, is_below))), None)
+
+    def _keep(self, head: Floats, last: Floats, sums: Floats, n_rows: int) -> None:
+        self._heads.append(np.where(np.isnan(head), 0.0, head))
+        self._lasts.append(last)
+        self._sums.append(sums)
+        self._room, self._n_rows = self._room - len(sums), n_rows
 
 
 def _subtotals(head: Floats, is_below: bool) -> list[int]:

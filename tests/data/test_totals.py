@@ -47,7 +47,10 @@ def test_inline_data_names_the_row_and_may_still_be_scored(post, layout):
     rows, at = LAYOUTS[layout]
     frame = frame_of(rows)
     matrix = {"X": frame.select("claims").rows(), "y": frame["paid"].to_list()}
-    for form in {"columns": frame.to_dict(as_series=False)}, {"records": frame.to_dicts()}, matrix:
+    n = len(rows)
+    cells = {"shape": [n, 50], "rows": list(range(n)), "cols": [45] * n, "values": frame["claims"].to_list()}
+    sparse = matrix | {"X": cells}
+    for form in {"columns": frame.to_dict(as_series=False)}, {"records": frame.to_dicts()}, matrix, sparse:
         body = {"target": None if "X" in form else "paid", "lambda": 1}
         assert f"row {at} (counting" in post("/v1/fit", body | {"data": form}, 422)["detail"]
         model = post("/v1/fit", body | {"data": form | {"totals": "keep"}})["model"]
