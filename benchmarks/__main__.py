@@ -18,7 +18,7 @@ follows. The ratio is the fastest peer's time over the service's."""
 
 
 def markdown(rows: list[Row]) -> str:
-    last = {"ratio": 1, "goal": 2, "memory goal": 3}
+    last = {"ratio": 1, "goal": 2, "memory goal": 3, "behind FastAPI": 4}
     columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: last.get(key, 0))
     lines = [columns, ["---"] * len(columns), *([str(row.get(key, "")) for key in columns] for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,7 +1,7 @@
 """A case makes one row of a report. `Comparison` is the usual one: the service beside its peers."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from benchmarks.measure import Measurement, Settings, log, megabytes
 from benchmarks.optimality import worst_kkt
 from benchmarks.peers.runner import Peer, time_peer
 from benchmarks.problem import Problem, Solution
-from benchmarks.server import Server, encode, serve
+from benchmarks.server import SHRINKD, Server, encode, serve
 from benchmarks.workloads import reordered
 
 Row = dict[str, object]
@@ -52,6 +52,7 @@ class Comparison:
     cap: float | None = None  # for peers that need longer than the usual cap
     memory_goal: float | None = None  # bytes for the whole service; else three times a table over 100 MB
     inline: bool = False  # a sparse matrix travels in the request, instead of being stored first
+    served: Peer | None = None  # one whose path is also timed as the service is, behind an endpoint
 
     def run(self, settings: Settings) -> Row:
         problem = _generate(self.workload)
@@ -63,7 +64,13 @@ class Comparison:
                 row["memory goal"] = memory_verdict(idle + (ours.memory or 0), self.memory_goal)
             elif problem.table_bytes > 100e6:
                 row["memory goal"] = memory_verdict(ours.memory or 0, 3 * problem.table_bytes)
-        return row | verdict(ours, self._time_peers(problem, settings), self.goal)
+        row |= verdict(ours, self._time_peers(problem, settings), self.goal)
+        if self.served and self.task == "path" and settings.includes(self.served.name):
+            runs = [self._time_service(problem, settings, *way)[0] for way in self.served.endpoints()]
+            theirs = min(runs, key=lambda run: run.seconds or 0)
+            ratio = verdict(ours, {"": theirs}, None).get("ratio", "")
+            row["behind FastAPI"] = f"{self.served.name} {theirs}, {ratio}".rstrip(", ")
+        return row
 
     def _check(self, problem: Problem, solution: Solution) -> Measurement:
         note = ""
@@ -73,18 +80,26 @@ class Comparison:
             note = f"λ #{abs(problem.lambdas - solution.lambdas[0]).argmin() + 1}"
         return Measurement(error=self.error(problem, solution), note=note)
 
-    def _stored(self, problem: Problem, server: Server) -> dict[str, str]:
+    def _stored(self, problem: Problem, server: Server, is_ours: bool) -> dict[str, str]:
+        if not is_ours:  # The peers' environment cannot read Parquet.
+            return server.upload(wire.table(problem).write_csv().encode(), "text/csv")
         if sparse.issparse(problem.X):
             return server.upload(encode({"data": wire.matrix(problem)}), "application/json")
         return server.upload(wire.parquet(wire.table(problem, self.task)))
 
-    def _time_service(self, problem: Problem, settings: Settings) -> tuple[Measurement, int]:
+    def _time_service(
+        self,
+        problem: Problem,
+        settings: Settings,
+        command: Sequence[str] = SHRINKD,
+        environment: Mapping[str, str] = {},
+    ) -> tuple[Measurement, int]:
         """Every repeat is the first request on a dataset new to the service. Also gives its idle memory."""
         times: list[float] = []
-        with serve() as server:
+        with serve(command, environment) as server:
             while settings.wants_another(times):
                 fresh = reordered(problem, len(times))
-                data = None if self.inline else self._stored(fresh, server)
+                data = None if self.inline else self._stored(fresh, server, command is SHRINKD)
                 body = encode(wire.request(fresh, self.task, data) | self.fields)
                 seconds, answer = server.post(f"/v1/{self.task}", body)
                 if not times:
@@ -93,7 +108,7 @@ class Comparison:
         result = replace(
             self._check(problem, wire.solution(problem, answer)), seconds=min(times), memory=memory
         )
-        log(f"  shrinkd: {result}")
+        log(f"  {'shrinkd' if command is SHRINKD else 'behind FastAPI'}: {result}")
         return result, server.memory.idle
 
     def _time_peers(self, problem: Problem, settings: Settings) -> dict[str, Measurement]:

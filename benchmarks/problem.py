@@ -127,6 +127,15 @@ class Problem:
         return cls(X, family=index["family"], method=index["method"], **arrays)
 
 
+def numeric_names(problem: Problem) -> list[str]:
+    return [f"x{j}" for j in range(problem.X.shape[1])]
+
+
+def feature_names(problem: Problem) -> list[str]:
+    dummies = [f"c{j}[L{level:05}]" for j, levels in enumerate(problem.levels) for level in levels]
+    return numeric_names(problem) + dummies
+
+
 @dataclass(frozen=True)
 class Solution:
     """Models in the data's units."""

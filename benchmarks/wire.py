@@ -7,18 +7,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from benchmarks.problem import Problem, Solution
+from benchmarks.problem import Problem, Solution, feature_names, numeric_names
 
 PARQUET = "application/vnd.apache.parquet"
-
-
-def numeric_names(problem: Problem) -> list[str]:
-    return [f"x{j}" for j in range(problem.X.shape[1])]
-
-
-def feature_names(problem: Problem) -> list[str]:
-    dummies = [f"c{j}[L{level:05}]" for j, levels in enumerate(problem.levels) for level in levels]
-    return numeric_names(problem) + dummies
 
 
 def row_fields(problem: Problem, task: str) -> dict[str, np.ndarray]:

@@ -43,6 +43,12 @@ class Peer:
         rscript = environments.rscript()
         return [rscript, str(HERE / "worker.R")] if rscript else None
 
+    def endpoints(self) -> list[tuple[list[str], dict[str, str]]]:
+        """A command and its settings for each way to serve this peer's path over HTTP."""
+        command = [environments.python(), "-m", "benchmarks.peers.tool_endpoint", self.script]
+        ways = product(self.variants, {CORES, 1})
+        return [([*command, json.dumps(options)], _limits(threads)) for options, threads in ways]
+
 
 def time_peer(
     peer: Peer,
@@ -76,9 +82,12 @@ def time_peer(
     return best
 
 
+def _limits(threads: int) -> dict[str, str]:
+    return {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+
 def _run(command: list[str], threads: int, cap: float, settings: Settings) -> Measurement:
-    limits = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-    pipe = subprocess.PIPE
+    limits, pipe = _limits(threads), subprocess.PIPE
     with subprocess.Popen(
         command, cwd=ROOT, env=os.environ | limits, stdin=pipe, stdout=pipe, bufsize=0, process_group=0
     ) as worker:

@@ -45,8 +45,10 @@ CASES += [
         partial(synthetic, 500, 20_000, 0.3, seed=1, method={"name": "ridge"}, bounds=(0, inf)),
         (GLMNET,),
     ),
-    *path_and_cv("real diamonds", partial(real, "ggplot2", "diamonds", "price"), NARROW),
-    *path_and_cv("real Credit", partial(real, "ISLR", "Credit", "Balance", drop=["ID"]), NARROW),
+    *path_and_cv("real diamonds", partial(real, "ggplot2", "diamonds", "price"), NARROW, served=SCIKIT_LEARN),
+    *path_and_cv(
+        "real Credit", partial(real, "ISLR", "Credit", "Balance", drop=["ID"]), NARROW, served=ADELIE_GRAM
+    ),
     *path_and_cv(
         "real meats", partial(real, "modeldata", "meats", "fat", drop=["water", "protein"]), NARROW_LASSO
     ),
