@@ -15,6 +15,7 @@ from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
+MOST_DENSE = 1000  # columns
 FEWEST_LEVELS, MOST_CATEGORIES = 30, 8
 LEADING = 0.3  # the most of its variance that a category may leave unexplained, for a column to lead it
 
@@ -101,6 +102,11 @@ class FactoredGram:
         for part in chunks(slice(0, len(b)), LANES):
             out[part] = self.products(self.images(in_lanes(b[part]))).T[: part.stop - part.start]
         return out
+
+
+def prefers_sparse_gram(design: Design) -> bool:
+    """Whether least squares does better with that than with a dense one."""
+    return design.p > MOST_DENSE and has_sparse_gram(design)
 
 
 def has_sparse_gram(design: Design) -> bool:

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from solvers.design.factored import FactoredGram, has_sparse_gram
+from solvers.design.factored import FactoredGram, prefers_sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
-from solvers.engines.loss import MOST_UNSCREENED, Evaluation, Loss, Solutions
-from solvers.engines.quadratic import FEWEST_SWEPT, factored, suits_sweeps
+from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.quadratic import FEWEST_SWEPT, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks
@@ -45,9 +45,9 @@ class LeastSquares(Loss):
     @lazy
     def sparse_gram(self) -> FactoredGram | None:
         """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
-        if self.gram is not None or self.size <= MOST_UNSCREENED or not has_sparse_gram(self.design):
+        if self.gram is not None or not prefers_sparse_gram(self.design):
             return None
-        return self._factored(self.design)
+        return super().null_hessian(np.arange(self.size))
 
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)
@@ -106,7 +106,6 @@ class LeastSquares(Loss):
         pause: Floats | None = None,
     ) -> Solutions:
         known, linear, gram = start.on(working), self.null_pull[None, working], None
-        from_rows = self.gram is None and not self.sparse_gram
         sweeper: IterativeSolver | None
         if penalty.matrix_free:
             sweeper = penalty.product_solver(
@@ -114,10 +113,8 @@ class LeastSquares(Loss):
             )
         elif self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
             sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
-        elif penalty.sweeps and len(working) > FEWEST_SWEPT and self.sparse_gram:
-            sweeper = penalty.sweeper(self.sparse_gram.select(working))
-        elif from_rows and suits_sweeps(design := self.design.select(working), penalty):
-            sweeper = penalty.sweeper(self._factored(design))
+        elif self._suits_sweeps(penalty, working):
+            sweeper = penalty.sweeper(self.null_hessian(working))
         else:
             gram = self.gram_of(working)
             sweeper = penalty.gram_sweeper(gram) if len(lambdas) > 3 else None
@@ -138,6 +135,9 @@ class LeastSquares(Loss):
             return self.sparse_gram.select(columns).formed() if self.sparse_gram else super().gram_of(columns)
         return self.gram if len(columns) == self.size else self.gram[columns[:, None], columns]
 
+    def null_hessian(self, columns: Ints) -> FactoredGram:
+        return self.sparse_gram.select(columns) if self.sparse_gram else super().null_hessian(columns)
+
     @property
     def null_intercepts(self) -> Floats:
         return np.array([self.y_centre])
@@ -151,8 +151,10 @@ class LeastSquares(Loss):
         weighted = residuals * self.weights[rows]
         return (weighted * residuals).sum(axis=1), weighted
 
-    def _factored(self, design: Design) -> FactoredGram:
-        return factored(design, np.arange(design.p), np.sqrt(self.weights)[None, None], self.intercept)[0]
+    def _suits_sweeps(self, penalty: Penalty, working: Ints) -> bool:
+        if self.sparse_gram:
+            return penalty.sweeps and len(working) > FEWEST_SWEPT
+        return self.gram is None and suits_sweeps(self.design.select(working), penalty)
 
     def _times(self, b: Floats) -> Floats:
         if self.gram is None:

@@ -68,6 +68,10 @@ class Likelihood(Loss):
     def row_weights(self) -> Floats:
         return self.weights
 
+    def null_curvatures(self) -> Floats:
+        eta = Restriction(self, np.arange(0)).eta(self.null_intercepts[: self.predictors * self.intercept])
+        return self.weights * self.family.curvature(eta, self.y)(0, 0)
+
     def evaluate(self, support: Ints, intercepts: Floats, values: Floats) -> Evaluation:
         part = Restriction(self, support)
         return self._everywhere(part, part.pack(intercepts, values))

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
+from solvers.engines.quadratic import factored
 from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import EPS, Floats, Ints
@@ -130,6 +132,15 @@ class Loss(ABC):
         """`Z'WZ` for these columns."""
         rows = np.flatnonzero(weights := self.row_weights())
         return self.design.select(columns).gram(rows, weights[rows], ones=False)
+
+    def null_curvatures(self) -> Floats:
+        """The rows' weights in `null_hessian`."""
+        return self.row_weights()
+
+    def null_hessian(self, columns: Ints) -> FactoredGram:
+        """The curvature of one predictor's columns at the null model, without forming it."""
+        roots = np.sqrt(self.null_curvatures())[None, None]
+        return factored(self.design.select(columns), np.arange(len(columns)), roots, self.intercept)[0]
 
     @lazy
     def at_null(self) -> Evaluation:

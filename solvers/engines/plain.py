@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
+from solvers.design.factored import prefers_sparse_gram
 from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
 from solvers.engines.least_squares import LeastSquares
@@ -18,6 +19,7 @@ from solvers.types.path import Path
 
 COLLINEAR = 1e-7  # the least share of a column's length that the earlier ones must leave over, as in R
 MOST_COLUMNS = 12_000
+SWEPT = 1e-10  # the tolerance of sweeps that stand in for a triangle
 
 
 def solve_plain(
@@ -25,12 +27,8 @@ def solve_plain(
 ) -> tuple[Path, Floats]:
     """The fit on these non-constant columns, and their `triangle`. Refuses if it is not unique or finite."""
     root, condition = triangle(loss, columns)
-    working = loss.indices(columns)
-    used = np.zeros(loss.size, bool)
-    used[working] = True
-    penalty = ElasticNetPenalty.none(np.where(used, lower, 0.0), np.where(used, upper, 0.0))
-    point = replace(loss.null, lambdas=np.zeros(1), support=working, values=np.zeros((1, len(working))))
-    if not len(working):
+    penalty, point = _unpenalized(loss, columns, lower, upper)
+    if not len(columns):
         return point, root
     if isinstance(loss, LeastSquares):
         b = lapack.dpotrs(root, loss.null_pull[columns])[0]
@@ -39,12 +37,58 @@ def solve_plain(
             b += lapack.dpotrs(root, loss.evaluate_rows(columns, b[None]).pull[0, columns])[0]
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
-    aims = np.array([0.5 * tolerance * loss.pull_scale])
+    return _descended(loss, penalty, point, tolerance, start), root
+
+
+def plain_point(
+    loss: Loss, columns: Ints, lower: Floats, upper: Floats, tolerance: float, start: Path | None = None
+) -> Path:
+    """The same fit alone. For thousands of levels, its triangle would be nearly all of the work."""
+    require_rows(loss, columns)
+    if not (prefers_sparse_gram(loss.design) and _sweeps_to_zero(loss, columns)):
+        return solve_plain(loss, columns, lower, upper, tolerance, start)[0]
+    tolerance = min(tolerance, SWEPT) if isinstance(loss, LeastSquares) else tolerance
+    return _descended(loss, *_unpenalized(loss, columns, lower, upper), tolerance, start)
+
+
+def _unpenalized(loss: Loss, columns: Ints, lower: Floats, upper: Floats) -> tuple[ElasticNetPenalty, Path]:
+    """The bounds that hold all other columns at zero, and the null model on these."""
+    working = loss.indices(columns)
+    used = np.zeros(loss.size, bool)
+    used[working] = True
+    point = replace(loss.null, lambdas=np.zeros(1), support=working, values=np.zeros((1, len(working))))
+    return ElasticNetPenalty.none(np.where(used, lower, 0.0), np.where(used, upper, 0.0)), point
+
+
+def _descended(
+    loss: Loss, penalty: ElasticNetPenalty, point: Path, tolerance: float, start: Path | None
+) -> Path:
+    working, aims = point.support, np.array([0.5 * tolerance * loss.pull_scale])
     start = start or replace(point, values=penalty.rest[None, working])
     found = loss.minimize(penalty.select(working), working, point.lambdas, aims, start)
     point = replace(point, intercepts=found.intercepts, values=found.values)
     refuse_separation(loss, penalty, point)
-    return certified(loss, penalty, point), root
+    return certified(loss, penalty, point)
+
+
+def _sweeps_to_zero(loss: Loss, columns: Ints) -> bool:
+    """Whether fitting a response of zeros from random starts ends at zero, as only independent columns do.
+
+    Refuses if it ends at a combination that the rows show to be nothing."""
+    m, lengths = len(columns), loss.spread[columns]
+    gram = loss.null_hessian(columns)
+    sweeper = ElasticNetPenalty.none(np.full(m, -np.inf), np.full(m, np.inf)).sweeper(gram)
+    starts, aims = (
+        np.random.default_rng(0).normal(size=(4, m)) / lengths,
+        np.full(4, SWEPT * (gram.diagonal / lengths).min()),
+    )
+    ends = sweeper.solve(np.zeros((1, m)), np.zeros(4), aims, starts) * lengths
+    end = ends[np.linalg.norm(ends, axis=1).argmax()]
+    if np.linalg.norm(end) < 1e-4:
+        return True
+    order = np.argsort(np.abs(end))
+    _refuse_if_spanned(loss, columns[order], -end[order[:-1]] / end[order[-1]])
+    return False
 
 
 def require_rows(loss: Loss, columns: Ints) -> None:
@@ -98,7 +142,8 @@ def triangle_from_rows(design: Design, weights: Floats) -> Floats:
 def _refuse_if_spanned(loss: Loss, columns: Ints, shares: Floats) -> None:
     """Refuse if the last column is this combination of the others, all at unit length."""
     combination = np.append(shares, -1.0) / loss.spread[columns]
-    left = loss.design.select(columns).times(combination[None])[0]
+    order = np.argsort(columns)
+    left = loss.design.select(columns[order]).times(combination[None, order])[0]
     if np.sqrt(loss.row_weights() @ (left * left)) < 2 * COLLINEAR:
         partners = [loss.names[j] for j in columns[:-1][np.abs(shares) > 1e-6]]
         raise Refusal(

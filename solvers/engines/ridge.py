@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from solvers.design.factored import prefers_sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.row_products import row_products
 from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dual import solve_by_dual
+from solvers.engines.freedom import freedom_by_elimination
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import MOST_UNSCREENED, Loss
 from solvers.kernels.curved import POWER
@@ -21,6 +23,8 @@ from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.lazy import lazy
 from solvers.types.path import Path, join, need_path
 from solvers.types.watch import checkpoint, need_memory
+
+MOST_WORK = 2e10  # for degrees of freedom that no decomposition could give: about half a second
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +116,15 @@ class RidgeSystem:
     def decomposable(self) -> bool:
         return min(self.loss.n, self.loss.design.p) * self.loss.predictors <= MOST_UNSCREENED
 
+    @lazy
+    def swept(self) -> bool:
+        """Whether it is tall, with so many levels that sweeps beat a decomposition."""
+        return self.loss.design.p <= self.loss.n and prefers_sparse_gram(self.loss.design)
+
+    @property
+    def decomposed(self) -> bool:
+        return self.decomposable and not self.swept
+
     @property
     def unbounded(self) -> bool:
         return bool(np.isinf(self.penalty.lower).all() and np.isinf(self.penalty.upper).all())
@@ -131,7 +144,7 @@ class RidgeSystem:
 
     def span(self) -> tuple[float, float]:
         """Lambdas at which the degrees of freedom are within 0.01 of none, and within 1% of the rank."""
-        if self.decomposable:
+        if self.decomposed:
             values = self.spectrum.values[self.spectrum.penalized > 0]
         else:  # Each column's own curvature gives the sum exactly, and a guess at the least.
             used = np.flatnonzero(self.penalty.l2 * self.loss.spread)
@@ -140,7 +153,17 @@ class RidgeSystem:
             )
             values = first * self.loss.spread[used] ** 2 / self.penalty.l2[used]
         values = values[values > 1e-11 * values.max(initial=0.0)]
-        return (100 * float(values.sum()), 1e-2 * float(values.min())) if len(values) else (1.0, 1e-4)
+        share = 1e-3 if self.swept else 1e-2  # Crossed levels are softer together than each is alone.
+        return (100 * float(values.sum()), share * float(values.min())) if len(values) else (1.0, 1e-4)
+
+    def freedom(self, lambdas: Floats) -> Floats:
+        """The effective degrees of freedom, or NaN where they are out of reach."""
+        loss, used = self.loss, np.flatnonzero(self.loss.spread)
+        if self.swept and loss.predictors == 1 and len(used):
+            gram, most_work = loss.null_hessian(used), 4 * len(used) ** 3 if self.decomposable else MOST_WORK
+            if (found := freedom_by_elimination(gram, self.penalty.l2[used], lambdas, most_work)) is not None:
+                return found
+        return self.shrinkage_factors(lambdas).sum(axis=1) if self.decomposable else lambdas * np.nan
 
     def shrinkage_factors(self, lambdas: Floats) -> Floats:
         """For each lambda, the share of each direction that it keeps. They sum to the degrees of freedom."""
@@ -158,7 +181,7 @@ class RidgeSystem:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
-        if not (self.decomposable and (self.rotation or isinstance(loss, LeastSquares))):
+        if not (self.decomposed and (self.rotation or isinstance(loss, LeastSquares))):
             return iterated(lambdas, start)
         need_path(len(lambdas), loss.size)
         path = self._square_path(lambdas, tolerance)

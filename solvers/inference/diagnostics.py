@@ -48,10 +48,11 @@ def diagnose(problem: Problem, fit: Fit) -> Diagnostics:
             else "No column varies, so there is nothing to shrink."
         )
         factors = np.pad(factors, (0, max(min(problem.n, problem.p) - len(factors), 0)))
-    meanings["effective_df"] = (
-        f"Beside any intercept, the fit is as flexible as one with {df:.3g} free coefficients; it has "
-        f"{problem.p} columns and {problem.n} rows."
-    )
+    if np.isfinite(df):
+        meanings["effective_df"] = (
+            f"Beside any intercept, the fit is as flexible as one with {df:.3g} free coefficients; it has "
+            f"{problem.p} columns and {problem.n} rows."
+        )
     conditions: dict[str, Condition] = {}
     if fit.method.selects and fit.method.linear and fit.lambda_ > 0:
         conditions["irrepresentable"], conditions["beta_min"] = recovery_conditions(problem, fit)

@@ -53,9 +53,7 @@ class Net(PenaltyMethod):
         return super().size(problem, b) if self.rho else float(problem.factors @ (b * b))
 
     def degrees_of_freedom(self, problem: Problem, path: Path) -> Floats:
-        if self.rho or not problem.ridge.decomposable:
-            return super().degrees_of_freedom(problem, path)
-        return problem.ridge.shrinkage_factors(path.lambdas).sum(axis=1)
+        return super().degrees_of_freedom(problem, path) if self.rho else problem.ridge.freedom(path.lambdas)
 
     def effort(self, problem: Problem, lambdas: int) -> int:
         """Ridge gets all its lambdas from one decomposition."""

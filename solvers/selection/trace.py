@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from solvers.engines.loss import needs_screening
-from solvers.engines.plain import solve_plain
+from solvers.engines.plain import plain_point, solve_plain
 from solvers.engines.separation import can_separate, refuse_separation
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map
@@ -53,7 +53,7 @@ def trace(study: Study, method: Method, grid: Grid, *, tolerance: float | None =
     method, tolerance = method.settled(), tolerance or PATH_TOLERANCE
     problem = method.posed(Problem.of(Sample.of(study), method.penalized))
     notices, lambdas, sample = problem.notices(), grid.of(method, problem), problem.sample
-    if problem.by_moments and not method.own_loss:  # Least squares needs no start, so it runs alongside.
+    if sample.family.is_least_squares and not method.own_loss:  # It needs no start, so it runs alongside.
         steps: list[Any] = [
             partial(_path, problem, method, lambdas, tolerance),
             partial(unshrunk_norm, problem, method),
@@ -119,7 +119,7 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         if method.own_loss:
             point = method.own_loss.plain(problem, columns, start)
         else:
-            point = solve_plain(loss, columns, *problem.bounds, 1e-6, start)[0]
+            point = plain_point(loss, columns, *problem.bounds, 1e-6, start)
     except Refusal:
         return np.nan
     b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)

@@ -53,8 +53,8 @@ def test_many_levels_are_swept_through_a_sparse_gram_matrix(post, monkeypatch, f
     formed, sparse_gram = [], quadratic.sparse_gram
     monkeypatch.setattr(quadratic, "sparse_gram", lambda *given: formed.append(1) or sparse_gram(*given))
     monkeypatch.setattr(restriction, "suits_sweeps", lambda design, penalty: not design.is_dense)
-    for module in (loss, least_squares):
-        monkeypatch.setattr(module, "MOST_UNSCREENED", 50)
+    monkeypatch.setattr(loss, "MOST_UNSCREENED", [50, 4000][seed % 2])
+    monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 50)
     monkeypatch.setattr(least_squares, "FEWEST_SWEPT", 20)
     numbers, y = draw(seed, 400, 2, family)
     levels = np.random.default_rng(seed).integers(90, size=400)

@@ -60,3 +60,45 @@ def test_slides_save_most_sweeps(post, slides, monkeypatch):
     monkeypatch.setattr("solvers.design.factored.FEWEST_LEVELS", 1000)
     sparse_path(post, *nested(0, "gaussian"), "gaussian")
     assert len(turns) - few > 3 * few
+
+
+def levels_request(family, counts, nest=False):
+    """Over 1000 levels of 12 rows each, with two numbers and a second category."""
+    random = np.random.default_rng(0)
+    fine = np.arange(12 * counts[0]) % counts[0]
+    coarse = fine % counts[1] if nest else random.integers(counts[1], size=len(fine))
+    X = random.normal(size=(len(fine), 2))
+    y = random.gamma(5, np.exp(0.3 * X[:, 0] + 0.3 * random.normal(size=counts[0])[fine]) / 5)
+    columns = {"a": X[:, 0].tolist(), "b": X[:, 1].tolist(), "y": y.tolist()}
+    columns |= {"fine": [f"f{k:04}" for k in fine], "coarse": [f"c{k:04}" for k in coarse]}
+    Z = np.hstack([X, np.eye(counts[0])[fine], np.eye(counts[1])[coarse]])
+    return {"data": {"columns": columns}, "target": "y", "family": family, "standardize": False}, Z, y
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+@pytest.mark.parametrize(("second", "nest"), [(5, True), (150, False)])
+def test_ridge_on_many_levels_has_the_freedom_of_its_eigenvalues(post, family, second, nest):
+    body, Z, y = levels_request(family, (1010, second), nest)
+    path = post("/v1/path", body | {"method": "ridge", "convention": "mean", "n_lambdas": 12})
+    curvatures = y / y.mean() if family == "gamma" else np.ones(len(y))
+    Z = Z - curvatures @ Z / curvatures.sum()
+    values = np.linalg.eigvalsh(Z.T * curvatures @ Z / len(y))
+    values = values[values > 1e-12]
+    assert path["converged"]
+    assert path["df"] == pytest.approx(
+        [(values / (values + each)).sum() for each in path["lambdas"]], abs=1e-4
+    )
+    assert path["df"][0] < 0.011 and path["df"][-1] > 0.99 * len(values)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+@pytest.mark.parametrize("nest", [False, True])
+def test_sweeps_find_the_same_norm_ratio_as_a_triangle(post, monkeypatch, family, nest):
+    body = levels_request(family, (1010, 5), nest)[0] | {"n_lambdas": 5, "tolerance": 1e-8}
+    with monkeypatch.context() as patch:
+        patch.setattr("solvers.engines.plain.triangle", None)
+        swept = post("/v1/path", body)["norm_ratio"]
+    monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 4000)
+    assert (swept[-1] is None) == nest
+    exact = post("/v1/path", body)["norm_ratio"]
+    assert swept == (exact if nest else pytest.approx(exact, rel=1e-4))
