@@ -78,6 +78,7 @@ def _sweeps_to_zero(loss: Loss, columns: Ints) -> bool:
     m, lengths = len(columns), loss.spread[columns]
     gram = loss.null_hessian(columns)
     sweeper = ElasticNetPenalty.none(np.full(m, -np.inf), np.full(m, np.inf)).sweeper(gram)
+    sweeper.hands_over = False  # The caller has a factor of its own to fall back on.
     starts, aims = (
         np.random.default_rng(0).normal(size=(4, m)) / lengths,
         np.full(4, SWEPT * (gram.diagonal / lengths).min()),

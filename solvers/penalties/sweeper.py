@@ -71,7 +71,9 @@ class Sweeper:
         self.gram, self.terms, self.select = gram, terms, select
         self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
         self.curvatures = gram.diagonal / OVERSHOOT
-        self.most = int(np.clip(len(self.curvatures) ** 3 / (80 * gram.matrix.nnz + 1), *PATIENCE))
+        work = 80 * gram.matrix.nnz * (5 if gram.categories else 1)  # Slides make a sweep dearer.
+        self.most = int(np.clip(len(self.curvatures) ** 3 / (work + 1), *PATIENCE))
+        self.hands_over = len(self.curvatures) <= MOST_FORMED
         self.successor: QuadraticSolver | None = None
         self.last: _Window | None = None  # A GLM comes back with these solutions.
 
@@ -100,7 +102,7 @@ class Sweeper:
             out[part] = self.last.rows
             if not converged:
                 self.most = PLAIN + DEPTH
-                if len(self.curvatures) <= MOST_FORMED:
+                if self.hands_over:
                     self.successor = self.select(np.arange(len(self.curvatures))).solver(
                         self.gram.formed(), out[0]
                     )

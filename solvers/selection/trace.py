@@ -20,7 +20,7 @@ from solvers.path.study import Study
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.quality import Quality
 from solvers.selection.shortfalls import convergence_notices, existing
-from solvers.types.arrays import Floats
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Notice, Refusal
 from solvers.types.path import Path
 
@@ -112,7 +112,7 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         len(columns) * problem.predictors, problem.n * problem.predictors
     ):
         return np.nan
-    if not (method.own_loss or problem.sample.study.bounds) and _has_pure_level(problem):
+    if not method.own_loss and _has_pure_level(problem, columns):
         return np.nan
     start = near and _without_first_levels(problem, near, columns)
     try:
@@ -132,16 +132,18 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
     return float(np.linalg.norm(b.ravel(), norm)) or np.nan
 
 
-def _has_pure_level(problem: Problem) -> bool:
+def _has_pure_level(problem: Problem, columns: Ints) -> bool:
     """Whether a level lacks an outcome. That is the usual separation, and takes no fit to find."""
     if not (problem.layout.categories and can_separate(problem.loss)):
         return False
-    family, y = problem.sample.family, problem.sample.y
+    sample, (lower, upper) = problem.sample, problem.layout.bounds
     if problem.predictors > 1:
-        outcomes = y == np.arange(problem.predictors)[:, None]
+        outcomes, open_ = sample.y == np.arange(problem.predictors)[:, None], np.isinf(lower)
     else:
-        outcomes = family.escape(y) != np.array([[1], [-1]])
-    lacking = (problem.layout.design.dots(1.0 * outcomes) == 0).any(axis=0) & (problem.deviations > 0)
+        outcomes, open_ = sample.family.escape(sample.y) != np.array([[1], [-1]]), np.isinf([upper, lower])
+    # A first level has no column, and escapes by way of all the others.
+    movable = np.isin(np.arange(problem.p), columns) if sample.study.bounds else problem.deviations > 0
+    lacking = ((problem.layout.design.dots(1.0 * outcomes) == 0) & open_).any(axis=0) & movable
     return any(lacking[levels].any() for levels in problem.layout.categories)
 
 

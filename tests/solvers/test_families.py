@@ -105,12 +105,13 @@ def test_a_level_that_is_predicted_perfectly_is_refused_only_without_a_penalty(p
 def test_a_path_has_a_norm_ratio_just_where_the_plain_fit_exists(client, post, family, levels):
     """The last level has five rows, which at times lack an outcome. Few levels are stored densely."""
     exists = set()
-    for seed in range(12):
+    for seed in range(18):
         X, y = draw(seed, 1200, 1, family)
         y = 1.0 * (y > 2) if family == "poisson" else y
         zone = ["last"] * 5 + [f"z{i % levels}" for i in range(1195)]
         columns = {"a": X[:, 0].tolist(), "zone": zone, "y": y.tolist()}
         body = request(X, y, family, target="y") | {"data": {"columns": columns}}
+        body["bounds"] = [{}, {"zone": [-9, None]}, {"zone": [None, 9]}][seed % 3]
         fitted = client.post("/v1/fit", json={**body, "method": "ols"}).is_success
         assert (post("/v1/path", {**body, "n_lambdas": 3})["norm_ratio"][-1] is not None) == fitted
         exists.add(fitted)
