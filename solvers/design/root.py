@@ -51,6 +51,10 @@ class Root:
         scores[..., self.rows] = np.einsum("ali,kli->aki", u.reshape(len(u), *each), self.roots)
         return design.dots(scores.reshape(-1, design.n)).reshape(len(u), predictors * design.p)
 
+    def square_times(self, b: Floats) -> Floats:
+        """`b @ R R'`, the products with the curvature."""
+        return self.dots(self.times(b))
+
     def rows_of(self, coefficients: Ints) -> Floats:
         """These rows of `R`."""
         predictors, columns = np.divmod(coefficients, self.design.p)

@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solvers.engines import ending
-from solvers.engines.continuation import certified, resting_point, solve_path, with_waypoints
-from solvers.engines.dual import solve_by_dual
+from solvers.engines.continuation import WAYPOINT_AIM, certified, resting_point, solve_path, with_waypoints
+from solvers.engines.dual import POWERS, solve_by_dual, solve_by_primal
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
 from solvers.engines.screening import BLOCK
@@ -22,7 +22,7 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.curved import CurvedPenalty
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.penalties.power import PowerPenalty
+from solvers.penalties.power import KINKED, PowerPenalty
 from solvers.types.arrays import Floats
 from solvers.types.options import option
 from solvers.types.path import Path, join
@@ -203,19 +203,30 @@ class Bridge(Curved):
             l2 = 2 * problem.unit * problem.factors
             square = ElasticNetPenalty(problem.unit, *problem.bounds, 0 * l2, l2)
             return RidgeSystem(loss, square).path(lambdas, tolerance, start)
-        dual = self.curve(problem, DualPenalty)
-        return solve_by_dual(loss, dual, lambdas, tolerance, start, partial(self._primal, problem, tolerance))
+        # From afar, a near kink's steps overflow, and a wall's only hit the bounds.
+        awkward = not KINKED <= self.q <= POWERS[1] or (self.q > 2 and problem.sample.study.bounds)
+        if start is None and awkward and self.q > 1 and needs_screening(loss.size, loss.n):
+            start = self._approach(problem, lambdas[0])
+        return self._convex(problem, lambdas, tolerance, start)
+
+    def _approach(self, problem: Problem, lambda_: float) -> Path | None:
+        """A rough solution not far above this lambda, reached from where all coefficients are small."""
+        weights = problem.factors[problem.factors > 0]
+        top = 1.2 * self.span(problem)[0] * weights.max(initial=1.0) / weights.min(initial=1.0)
+        steps = np.append(
+            top, with_waypoints(top, np.array([lambda_]), max(0.5 ** min(self.q, 8), 11 - 10 * self.q))[:-1]
+        )
+        return self._convex(problem, steps, WAYPOINT_AIM, None)[-1:] if top > 1.01 * lambda_ else None
+
+    def _convex(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
+        dual, primal = self.curve(problem, DualPenalty), partial(self._primal, problem, tolerance)
+        return solve_by_dual(problem.loss, dual, lambdas, tolerance, start, primal)
 
     def _primal(self, problem: Problem, tolerance: float, lambdas: Floats, start: Path | None) -> Path:
         # Where a Gram matrix fits, it takes what conjugate gradients find hard: a near kink, or a wall.
         loss, fits = problem.loss, problem.loss.size <= MOST_UNSCREENED
-        if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < 1.15):
-            penalty, near = self.curve(problem, PowerPenalty), start
-            if not start and self.q > 2 and problem.sample.study.bounds:  # From afar, steps only hit bounds.
-                near = solve_path(
-                    loss, penalty, with_waypoints(self.span(problem)[0], lambdas[:1]), PATH_TOLERANCE
-                )[-1:]
-            path = solve_path(loss, penalty, lambdas, tolerance, near)
+        if self.q > 1 and needs_screening(loss.size, loss.n) and not (fits and self.q < KINKED):
+            path = solve_by_primal(loss, self.curve(problem, PowerPenalty), lambdas, tolerance, start)
             if not fits or (path.kkt <= tolerance).all():
                 return path
         return self.follow(problem, lambdas, tolerance, start)

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.root import Root
+from solvers.kernels.curved import TINY
 from solvers.penalties.curved import CurvedPenalty
-from solvers.penalties.power import PowerPenalty
+from solvers.penalties.power import KINKED, PowerPenalty
 from solvers.types.arrays import Floats
 from solvers.types.watch import checkpoint, need_square
 
@@ -37,15 +38,13 @@ class DualSolver:
 
     def __init__(self, penalty: CurvedPenalty, root: Root) -> None:
         self.penalty, self.root, self.free = penalty, root, np.flatnonzero(penalty.free)
+        self.times = root.square_times
         self.free_root = root.rows_of(self.free)
         self.free_inverse = np.linalg.pinv(self.free_root, 1e-13)
         self.softness = np.where(penalty.free, 0.0, 1 / (penalty.bend * penalty.weights + penalty.free))
         self.bounded = bool(np.isfinite([penalty.lower, penalty.upper]).any())
         # The decomposition of the Hessian less `I`, at a trace of 1; and the steps that its age has cost.
         self.values, self.vectors, self.waste = np.zeros(0), np.zeros((0, 0)), np.inf
-
-    def times(self, b: Floats) -> Floats:
-        return self.root.dots(self.root.times(b))
 
     @np.errstate(all="ignore")
     def solve(
@@ -119,6 +118,8 @@ class DualSolver:
         b, penalty = pulls * softness, self.penalty
         if penalty.bend != 2:
             np.copysign(np.abs(b) ** (1 / (penalty.bend - 1)), b, out=b)
+        if penalty.bend < KINKED:
+            b[np.abs(b) < TINY] = 0
         return np.clip(b, penalty.lower, penalty.upper, out=b) if self.bounded else b
 
     def _give(self, pulls: Floats, b: Floats) -> Floats:

@@ -18,6 +18,7 @@ from solvers.types.watch import checkpoint
 MOST_STEPS = 500
 MOST_PRODUCTS = 300  # in one step
 DAMPING = 0.1  # of its own curvature: what is added to each coefficient after a step that overshot
+KINKED = 1.15  # Under this power, most coefficients are all but zero.
 SOFT = 1e-3  # of a coefficient's own curvature: the least that its penalty is taken to have
 
 
@@ -34,9 +35,7 @@ class PowerPenalty(CurvedPenalty):
 class PowerSolver:
     def __init__(self, penalty: CurvedPenalty, root: Root) -> None:
         self.penalty, self.root, self.patience = penalty, root, MOST_STEPS
-
-    def times(self, b: Floats) -> Floats:
-        return self.root.dots(self.root.times(b))
+        self.times = root.square_times
 
     @np.errstate(all="ignore")
     def solve(
@@ -55,10 +54,28 @@ class PowerSolver:
             here = b[live], pulls[live], lambdas[live]
             steps = self._newton(*here, np.maximum(0.3 * enough, 0.03 * missed)[live], damping[live])
             b[live], pulls[live], shares = self._search(*here, steps)
+            if penalty.bend < KINKED:
+                b = self._snapped(b, pulls, lambdas, missed)
+                pulls = linear - self.times(b)
             enough[live[shares == 0]] = np.inf
             damping[live] = np.where(shares < 1, np.maximum(4 * damping[live], DAMPING), damping[live] / 3)
         self.patience = 3  # After a miss, which its certificate will show, do not wait as long for the next.
         return b
+
+    def _balance(self, pulls: Floats, lambdas: Floats) -> Floats:
+        """Where the penalty alone would resist these pulls."""
+        q = self.penalty.bend
+        return np.copysign(
+            (np.abs(pulls) / np.outer(lambdas, q * self.penalty.weights)) ** (1 / (q - 1)), pulls
+        )
+
+    def _snapped(self, b: Floats, pulls: Floats, lambdas: Floats, missed: Floats) -> Floats:
+        """Coefficients too small to move any pull go straight to their balance, which may be hundreds of
+        orders of magnitude away."""
+        balance = np.clip(self._balance(pulls, lambdas), self.penalty.lower, self.penalty.upper)
+        slight = np.maximum(np.abs(b), np.abs(balance)) * self.penalty.curvatures < 0.01 * missed[:, None]
+        b = np.where(slight, balance, b)
+        return np.where(np.abs(b) < TINY, 0.0, b)
 
     def _search(
         self, b: Floats, pulls: Floats, lambdas: Floats, steps: Floats
@@ -111,7 +128,7 @@ class PowerSolver:
         def slope_at(x: Floats) -> Floats:
             return np.asarray(np.copysign(stiffness * np.abs(x) ** (q - 1), x))
 
-        slopes, balance = slope_at(b), np.sign(pulls) * (np.abs(pulls) / stiffness) ** (1 / (q - 1))
+        slopes, balance = slope_at(b), self._balance(pulls, lambdas)
         alone = np.abs(pulls - slopes) / self.penalty.curvatures  # the move that the loss alone would allow
         reach = alone + np.sqrt(alone * sizes.mean(axis=1, keepdims=True))
         moves = np.clip(np.nan_to_num(balance - b), -reach, reach)
