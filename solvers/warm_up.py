@@ -1,9 +1,11 @@
 """Compile, or load from disk, every kernel, so that no request waits for one."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csc_array
 
-from solvers.design.blocks import Dense
+from solvers.design.blocks import Dense, Sparse
 from solvers.design.factored import FEWEST_LEVELS, FactoredGram
 from solvers.design.gappy import Gappy
 from solvers.design.learning import learn_fills
@@ -53,6 +55,7 @@ def warm_up() -> None:
     zeros = np.zeros((1, FEWEST_LEVELS))
     ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))
+    Sparse.of(csc_array(np.eye(2))).moments(np.full(2, 0.5))
     learn_fills(table, ["x"], np.ones(12), [])
     Gappy.filled(Dense.of(np.eye(2)), np.ones(2)).columns(np.arange(2))
     for family in (Gaussian(), Poisson()):  # Compiling counts towards the time limit.
@@ -62,4 +65,5 @@ def warm_up() -> None:
     wide = Study(Table(names, random.normal(size=(201, 12)), names, {}), names, np.arange(1.0, 13.0))
     fit(wide, GroupLasso({"all": names[:99], "others": names[99:198]}), 0.5)
     fit(wide, FusedLasso(), 0.5)
+    fit(replace(wide, features=names[:3]), FusedLasso(), 0.01)
     posterior(Study(table, table.names, np.arange(1.0, 13.0)), Lasso(), 1.0, 0.95, 100, None)

@@ -36,7 +36,7 @@ class Inputs:
 def read_inputs(request: StudyRequest, context: Context) -> Inputs:
     source = read_data(request.data, context.datasets)
     source.require_no_totals()
-    folds = getattr(request, "folds", None) or Random()
+    folds = vars(request).get("folds") or Random()
     given = {
         "target": _response(request, source),
         "weights": per_row(request.weights, "weights"),

@@ -104,7 +104,7 @@ class Encoding:
         if table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values()) > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
             raise TooLarge(message, "features")
-        computed = [at for at in self.encoders if at not in self._thin]
+        computed = [at for at, each in self.encoders.items() if each.width and at not in self._thin]
         stored, picks = self._bare_positions, table.places(self.bare)
         if copied := self._copied(table):
             kept = ~np.isin(picks, copied)
@@ -119,8 +119,8 @@ class Encoding:
             if table.incomplete and not copied and not table.incomplete.isdisjoint(self.bare):
                 block = Gappy.filled(block, np.array([self.fills.get(name, np.nan) for name in self.bare]))
             parts.append((block, self.starts[stored]))
-        if len(places := self._places(computed)):
-            parts.append((Dense.of(self._dense(columns, computed)), places))
+        if computed:
+            parts.append((Dense.of(self._dense(columns, computed)), self._places(computed)))
         if self._thin:
             sparse.append((_indicator_matrix(columns, list(self._thin.values())), self._places(self._thin)))
         if sparse:
@@ -220,8 +220,8 @@ def _indicator_matrix(columns: Columns, encoders: Sequence[Encoder]) -> csr_arra
         )
         if part.values is not None:
             values[:, entries] = part.values.T
-        if (absent := part.codes < 0).any():
-            values[absent.nonzero()[0], entries], has_gaps = 0, True
+        if part.codes.min() < 0:
+            values[np.flatnonzero(part.codes < 0), entries], has_gaps = 0, True
         first += encoder.width
     starts = np.arange(0, values.size + 1, width, dtype=np.int32)
     matrix = csr_array((values.ravel(), indices.ravel(), starts), shape=(n, first))

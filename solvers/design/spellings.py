@@ -15,10 +15,9 @@ _CODE = re.compile(r".{0,3}|(?:([a-z])(?:/?\1)++[\W_]?)++", re.IGNORECASE)
 
 def respelled(levels: Sequence[str]) -> str | None:
     """Words for the first two that differ only in spaces, case, a last full stop or Unicode's forms."""
-    if len({"".join(normalize("NFKC", level).split()).casefold().rstrip(".") for level in levels}) == len(
-        levels
-    ):
-        return None  # They differ even when no case counts, which is known far sooner.
+    loose = "".join(normalize("NFKC", "\0".join(levels)).split()).casefold().replace(".", "").split("\0")
+    if len(set(loose)) == len(loose) == len(levels):
+        return None  # They differ in more than that, which is known far sooner for all at once.
     seen: dict[str, str] = {}
     for level in levels:
         plain = " ".join(normalize("NFKC", level).split())

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from solvers.engines.continuation import certified, solve_path
+from solvers.kernels.ties import shorten
 from solvers.path.identification import complete_categories
 from solvers.path.problem import Problem
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.types.arrays import Floats
 from solvers.types.path import Path, join
 
 
@@ -23,13 +23,11 @@ def untied(problem: Problem, penalty: ElasticNetPenalty, path: Path, tolerance: 
     if not problem.layout.categories or problem.get_training or study.bounds or not study.intercept:
         return path
     everything = np.arange(problem.loss.size)
-    found = path.on(everything)
-    b = found.copy()
+    b, shifted = path.on(everything), np.zeros(len(path), bool)
     for levels in complete_categories(problem, problem.deviations > 0):
-        for first in range(0, len(everything), problem.p):
-            span = slice(first + levels.start, first + levels.stop)
-            b[:, span] = _shortest_end(b[:, span], problem.scales[levels], penalty.l1[span])
-    if not len(changed := np.flatnonzero((b != found).any(axis=1))):
+        for first in range(levels.start, len(everything), problem.p):
+            shorten(b, first, problem.scales[levels], penalty.l1, shifted)
+    if not len(changed := shifted.nonzero()[0]):
         return path
     moved = certified(problem.loss, penalty, replace(path[changed], support=everything, values=b[changed]))
     # The level that leaves zero inherits the sum of the others' errors.
@@ -38,19 +36,3 @@ def untied(problem: Problem, penalty: ElasticNetPenalty, path: Path, tolerance: 
     rows, sound = np.arange(len(path)), np.flatnonzero(moved.kkt <= tolerance)
     rows[changed[sound]] = len(path) + sound
     return join([path, moved])[rows]
-
-
-def _shortest_end(b: Floats, scales: Floats, l1: Floats) -> Floats:
-    effects, costs = b / scales, l1 * scales
-    best, least, total = b, None, costs.sum()
-    for sign in (1, -1):
-        ahead = sign * effects > 0
-        if not (tied := np.abs(2 * (ahead @ costs) - total) < 1e-12 * total).any():
-            continue
-        if least is None:
-            least = np.where((b == 0).any(axis=1), (1 - 1e-9) * (b * b).sum(axis=1), np.inf)
-        step = sign * np.where(ahead, sign * effects, np.inf).min(axis=1, keepdims=True)
-        end = (effects - np.where(tied[:, None], step, 0.0)) * scales
-        shorter = tied & ((norms := (end * end).sum(axis=1)) < least)
-        best, least = np.where(shorter[:, None], end, best), np.where(shorter, norms, least)
-    return best
