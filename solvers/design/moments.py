@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.design.blocks import Dense
 from solvers.design.matrix import Design
-from solvers.kernels.centring import move_and_scale
+from solvers.kernels import squares
 from solvers.kernels.parallel import chunks
 from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
@@ -39,33 +39,14 @@ class Moments:
     def weight(self) -> float:
         return float(self.sums[-1, -1])
 
-    @property
-    def means(self) -> Floats:
-        return self.shift + self._gaps
+    def statistics(self) -> tuple[Floats, Floats, Ints]:
+        """Means and variances, and the doubtful columns: those constant here, or short of digits."""
+        return squares.statistics(self.sums, self.shift, self.gross)
 
-    @property
-    def variances(self) -> Floats:
-        return np.asarray(self.sums.diagonal()[:-1] / self.weight - self._gaps**2)
-
-    def doubtful(self, variances: Floats) -> Ints:
-        """Columns whose variance is a small difference of large sums: constant here, or short of digits."""
-        return (variances * self.weight < 1e-3 * self.gross).nonzero()[0]
-
-    def gram(self, count: int, centred: bool, factor: Floats) -> Floats:
-        """The mean products of the first `count` columns, centred or not, each column times its factor."""
-        gram = np.empty((count, count))
-        move_and_scale(self.sums, self.weight, self._gaps, self.means * (not centred), factor, gram)
-        return gram
-
-    def products_with_last(self, centred: bool) -> Floats:
-        """The mean products of the other columns with the last, which is the response."""
-        products = self.sums[-2, :-2] / self.weight - self._gaps[:-1] * self._gaps[-1]
-        return np.asarray(products if centred else products + self.means[:-1] * self.means[-1])
-
-    @lazy
-    def _gaps(self) -> Floats:
-        """From each column's shift to its mean."""
-        return np.asarray(self.sums[-1, :-1] / self.weight)
+    def products(self, centred: bool, factor: Floats) -> tuple[Floats, Floats]:
+        """The columns' mean products with one another and with the response, each times its factor."""
+        gram = np.empty((len(factor), len(factor)))
+        return gram, squares.mean_products(self.sums, self.shift, centred, factor, gram)
 
 
 def typical_values(design: Design) -> Floats:

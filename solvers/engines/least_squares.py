@@ -14,6 +14,7 @@ from solvers.engines.quadratic import FEWEST_SWEPT, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks
+from solvers.kernels.squares import deviances
 from solvers.penalties.base import IterativeSolver, Penalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.lazy import lazy
@@ -71,10 +72,8 @@ class LeastSquares(Loss):
         b = np.zeros((len(values), self.size))
         b[:, support] = values
         pull = self.null_pull - self._times(b)
-        deviance = self.y_spread**2 - np.vecdot(b, self.null_pull + pull)
-        # A near-perfect fit leaves too few digits in that difference.
-        terms = (self.y_spread + np.abs(values) @ self.spread[support]) ** 2
-        if np.count_nonzero(unclear := deviance < 1e-9 * terms):
+        deviance = deviances(b, np.ascontiguousarray(pull), self.null_pull, self.spread, self.y_spread)
+        if np.count_nonzero(unclear := np.isnan(deviance)):
             deviance[unclear] = self.evaluate_rows(support, values[unclear]).deviance
         return Evaluation(deviance, pull, np.zeros((len(values), 0)))
 

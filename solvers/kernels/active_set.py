@@ -126,11 +126,12 @@ def _descend(
         if (turn > 0 and worst <= aim) or stalls > 8:
             return
         entering = min(resting, max(10, (size + inside) // 8))
-        _rank(queue[:inside], keys[:inside], inside)
-        _rank(queue[m - resting :], keys[m - resting :], entering)
-        for i in range(entering):
-            queue[inside + i] = queue[m - resting + i]
-        _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
+        if inside + entering:  # Most steps along a path have none, and are then a sixth quicker.
+            _rank(queue[:inside], keys[:inside], inside)
+            _rank(queue[m - resting :], keys[m - resting :], entering)
+            for i in range(entering):
+                queue[inside + i] = queue[m - resting + i]
+            _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
         _move(gram, l1, l2, lower, upper, aim, b, pull, active)
         _pull(gram, c, b, pull)
 

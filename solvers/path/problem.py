@@ -173,9 +173,9 @@ class Problem:
         if not self.by_moments:
             weights = self.weights
             return LeastSquares(*shared, *response, lambda: weights)
-        moments = self._moments[0]
-        gram = moments.gram(self.p, intercept, self.factor)
-        correlations = moments.products_with_last(intercept) * self.factor * (response[2] > 0)
+        gram, correlations = self._moments[0].products(intercept, self.factor)
+        if not response[2]:
+            correlations[:] = 0
         lean = Problem(self.layout, self.n, self.get_training)  # A cycle through self would delay freeing.
         return LeastSquares(*shared, *response, lambda: lean.weights, gram, correlations)
 
@@ -270,8 +270,7 @@ class Problem:
     def _statistics(self) -> tuple[Floats, Floats]:
         """Means and variances of the columns and, for least squares, last, of the response."""
         design = self.layout.with_response if self.sample.family.is_least_squares else self.layout.design
-        with np.errstate(all="ignore"):
-            means, variances = self._moments[1:] if self.by_moments else design.moments(self.weights)
+        means, variances = self._moments[1:] if self.by_moments else design.moments(self.weights)
         for j in (~(variances < 1e200) | ((variances > 0) & (variances < 1e-200))).nonzero()[0][:1]:
             title = f"Column {quoted([self.names[j]])}" if j < self.p else "The response"
             raise Refusal(
@@ -283,14 +282,15 @@ class Problem:
     @lazy
     def _moments(self) -> tuple[Moments, Floats, Floats]:
         moments = self.known_moments or self._measure(self.layout.shift)
-        means, variances = moments.means, moments.variances
-        if len(doubtful := moments.doubtful(variances)):
+        means, variances, doubtful = moments.statistics()
+        if len(doubtful):
             means[doubtful], variances[doubtful] = self.layout.with_response.select(doubtful).moments(
                 self.weights
             )
             if variances[doubtful].any() or not self.sample.study.intercept:
                 moments = self._measure(means)
-                means, variances = moments.means, np.where(variances == 0, 0.0, moments.variances)
+                means, measured, _ = moments.statistics()
+                variances = np.where(variances == 0, 0.0, measured)
         return moments, means, variances
 
     def _measure(self, shift: Floats) -> Moments:

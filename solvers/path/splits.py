@@ -7,6 +7,7 @@ import numpy as np
 
 from solvers.design.moments import Moments, sums_by_fold
 from solvers.design.terms import Term
+from solvers.kernels.squares import squared_errors
 from solvers.kernels.parallel import chunks
 from solvers.path.folds import Partition
 from solvers.path.metrics import Scoring, score
@@ -105,13 +106,9 @@ class Splits:
         """From the fold's sums of products, unless the fit is so close that they would cancel."""
         if path.shape or (sums := self._held_out_sums(fold, problem, len(path))) is None:
             return None
-        shift = problem.layout.shift
-        residual = np.empty((problem.p + 2, len(path)))  # as a combination of `[X, y, 1]`
-        residual[:-2], residual[-2] = (path.on(np.arange(problem.p)) * problem.factor).T, -1
-        residual[-1] = path.intercepts[:, 0] - shift[-1] + (shift[:-1] - problem.centre) @ residual[:-2]
-        errors = (sums @ residual * residual).sum(axis=0)
-        terms = (np.sqrt(np.abs(sums.diagonal())) @ np.abs(residual)) ** 2
-        return errors / self.fold_weights[fold] if (errors >= 1e-8 * terms).all() else None
+        solutions = path.intercepts[:, 0].copy(), path.on(np.arange(problem.p))
+        errors = squared_errors(sums, problem.layout.shift, problem.centre, problem.factor, *solutions)
+        return None if np.count_nonzero(np.isnan(errors)) else errors / self.fold_weights[fold]
 
     def _held_out_sums(self, fold: int, problem: Problem, lambdas: int) -> Floats | None:
         """They are worth making where they take less work than a prediction for each lambda."""

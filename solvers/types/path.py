@@ -44,6 +44,7 @@ class Path:
         return len(self.lambdas)
 
     def __getitem__(self, at: Ints | list[int] | slice) -> "Path":
+        at = np.array(at, np.intp) if isinstance(at, list) else at  # once, and not for each array
         rows = (self.values[at], self.kkt[at], self.deviance[at])
         return Path(self.lambdas[at], self.intercepts[at], self.support, *rows, self.shape)
 
