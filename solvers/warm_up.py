@@ -39,7 +39,8 @@ def warm_up() -> None:
         cross_validate(study, [Lasso()], Grid(count=3), metric="mae").fit.model.predict(table)
         for remedy in (Mcp(), Visa()):
             trace(study, remedy, Grid(count=2, min_ratio=0.9))
-    cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [LadLasso()], Grid(count=2))
+    for method in (Lasso(), LadLasso()):
+        cross_validate(Study(table, table.names, np.arange(12.0), folds=Random(2)), [method], Grid(count=2))
     fit(Study(table, ["x"], np.arange(12.0) % 3, family=Multinomial()), Lasso(), 0.01)
     fit(Study(table, ["x"], np.arange(12.0) % 2, family=Binomial()), Lasso(), 0.01)
     cross_validate(study, [Tree(1)], Grid(count=2))

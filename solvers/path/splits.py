@@ -7,8 +7,8 @@ import numpy as np
 
 from solvers.design.moments import Moments, sums_by_fold
 from solvers.design.terms import Term
-from solvers.kernels.squares import squared_errors
 from solvers.kernels.parallel import chunks
+from solvers.kernels.squares import squared_errors
 from solvers.path.folds import Partition
 from solvers.path.metrics import Scoring, score
 from solvers.path.problem import Problem
