@@ -10,7 +10,7 @@ from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import Loss
-from solvers.engines.separation import refuse_separation
+from solvers.engines.separation import MANY, can_separate, refuse_separation
 from solvers.kernels.parallel import chunks
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
@@ -26,8 +26,12 @@ def solve_plain(
     loss: Loss, columns: Ints, lower: Floats, upper: Floats, tolerance: float, start: Path | None = None
 ) -> tuple[Path, Floats]:
     """The fit on these non-constant columns, and their `triangle`. Refuses if it is not unique or finite."""
-    root, condition = triangle(loss, columns)
+    require_rows(loss, columns)
     penalty, point = _unpenalized(loss, columns, lower, upper)
+    if len(columns) > MANY and not loss.design.is_dense and can_separate(loss):
+        # Sweeps find a separation long before the dense Gram matrix is factored.
+        return _descended(loss, penalty, point, tolerance, start), triangle(loss, columns)[0]
+    root, condition = triangle(loss, columns)
     if not len(columns):
         return point, root
     if isinstance(loss, LeastSquares):

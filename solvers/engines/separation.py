@@ -1,7 +1,8 @@
 """Separation: an unpenalized direction along which the loss falls for ever, so that no fit exists.
 
 Newton's method ends far out along such a direction, where the loss is flat. Flat directions are
-cheap to find; a linear program then decides whether one of them really separates.
+cheap to find; a linear program then decides whether one of them really separates. With
+very many coefficients, the fit itself is first made into such a direction, which needs no Hessian.
 """
 
 from typing import TypeGuard
@@ -19,6 +20,8 @@ from solvers.types.watch import checkpoint
 
 FLAT = 1e-4  # curvature, as a share of the null model's
 SLACK = 1e-6
+MANY = 1000  # free coefficients, whose Hessians take longer than a few hundred products
+SURE = 5.0  # the margin, on the predictor's scale, of a row that may be separated
 
 
 def can_separate(loss: Loss) -> TypeGuard[Likelihood]:
@@ -31,15 +34,19 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
         return
     unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
     free = np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
-    if not (
-        len(free) and _has_flat_row(loss, point) and len(suspects := _flat_coefficients(loss, free, point))
-    ):
+    if not (len(free) and _has_flat_row(loss, point)):
         return
-    direction = _separating_direction(Restriction(loss, suspects), penalty, point)
+    suspects: Ints = free
+    direction = _rectified(Restriction(loss, free), penalty, point) if len(free) > MANY else None
+    if direction is None and len(suspects := _flat_coefficients(loss, free, point)):
+        direction = _separating_direction(Restriction(loss, suspects), penalty, point)
     if direction is not None:
-        size = np.abs(direction[: len(suspects)]) * loss.spread[suspects]
+        moves = np.zeros(loss.size)
+        moves[suspects] = direction[: len(suspects)] * loss.spread[suspects]
+        # A move that all classes share changes nothing.
+        size = np.ptp(moves.reshape(loss.predictors, -1), axis=0) if loss.predictors > 1 else np.abs(moves)
         order = np.argsort(-size)[: int((size > 1e-6 * size.max()).sum())]
-        names = list(dict.fromkeys(loss.names[j] for j in suspects[order] % loss.design.p))
+        names = list(dict.fromkeys(loss.names[j] for j in order.tolist()))
         raise Refusal(
             f"There is separation along {quoted(names)}: some rows are predicted perfectly, so "
             "unpenalized coefficients would be infinite. Penalize those features, merge thin levels, or "
@@ -98,25 +105,67 @@ def _constraints(part: Restriction, rows: Ints, kinds: Ints) -> Floats:
     return part.pack(signs, (signs[:, :, None] * columns[:, None, :]).reshape(len(rows), -1)[:, part.slots])
 
 
-def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
-    from scipy.optimize import linprog  # slow to import, and rarely needed
-
-    loss, rows = part.whole, np.flatnonzero(part.whole.weights)
-    reach = part.pack(np.ones((1, loss.predictors)), 1 / loss.spread[None, part.working])[0]
+def _box(part: Restriction, penalty: Penalty) -> tuple[Floats, Floats, Floats]:
+    """The size of a unit step in each entry of a point, and how far the bounds let it go each way."""
+    reach = part.pack(np.ones((1, part.predictors)), 1 / part.whole.spread[None, part.working])[0]
     low, high = -reach, reach.copy()
     low[: len(part.working)] *= np.isinf(penalty.lower[part.working])
     high[: len(part.working)] *= np.isinf(penalty.upper[part.working])
+    return reach, low, high
+
+
+def _within(direction: Floats, reach: Floats, low: Floats, high: Floats) -> Floats:
+    return np.clip(direction / max(np.abs(direction / reach).max(), 1e-300), low, high)
+
+
+def _as_direction(part: Restriction, point: Path) -> Floats:
+    return np.asarray(part.pack(point.intercepts, point.on(np.arange(part.whole.size))[:, part.working])[0])
+
+
+def _rectified(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
+    """The fit, less the least change that leaves it no effect on the rows that it is not sure of; if that
+    separates."""
+    from scipy.sparse.linalg import LinearOperator, lsqr  # slow to import, and rarely needed
+
+    rows, box, direction = np.flatnonzero(part.whole.weights), _box(part, penalty), _as_direction(part, point)
+    margins, reach = _margins(part, direction, rows), box[0]
+    held = (margins < SURE) & (margins != 0)
+
+    def forward(step: Floats) -> Floats:
+        checkpoint()
+        return (_margins(part, step * reach, rows) * held).ravel()
+
+    def backward(shares: Floats) -> Floats:
+        return _total_margin(part, rows, shares.reshape(held.shape) * held) * reach
+
+    operator = LinearOperator((held.size, len(reach)), forward, backward, dtype=np.float64)
+    for _ in range(6):
+        change = lsqr(operator, (margins * held).ravel(), atol=1e-11, btol=1e-11, iter_lim=500)[0]
+        margins = _margins(part, direction := direction - change * reach, rows)
+        if margins.max() < 1:
+            break
+        scaled = _margins(part, found := _within(direction, *box), rows)
+        if scaled.min() >= -SLACK and scaled.max() > 1e-2:
+            return found
+        if not (margins[~held] < 0).any():
+            break
+        held |= margins < 0.1
+    return None
+
+
+def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
+    from scipy.optimize import linprog  # slow to import, and rarely needed
+
+    rows, (reach, low, high) = np.flatnonzero(part.whole.weights), _box(part, penalty)
 
     # Under complete separation, the fit itself is such a direction.
-    everything = np.arange(loss.size)
-    direction = part.pack(point.intercepts, point.on(everything)[:, part.working])[0]
-    direction = np.clip(direction / max(np.abs(direction / reach).max(), 1e-300), low, high)
+    direction = _within(_as_direction(part, point), reach, low, high)
     margins = _margins(part, direction, rows)
     if margins.min() >= 0 and margins.max() > 1e-4:
         return direction
 
     # Maximize the sum of all margins, adding the constraints that each answer breaks.
-    total = _total_margin(part, rows)
+    total = _total_margin(part, rows, np.full(margins.shape, 1 if part.predictors > 1 else 0.5))
     constraints = np.empty((0, len(reach)))
     for _ in range(100):
         checkpoint()
@@ -131,13 +180,15 @@ def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> F
     return None
 
 
-def _total_margin(part: Restriction, rows: Ints) -> Floats:
+def _total_margin(part: Restriction, rows: Ints, shares: Floats) -> Floats:
+    """The gradient of the sum of the margins, each times its share."""
     loss = part.whole
     signs = np.zeros((loss.predictors, loss.design.n))
     if loss.predictors > 1:
-        signs[:, rows] = loss.predictors * (loss.y[rows] == np.arange(loss.predictors)[:, None]) - 1
+        signs[:, rows] = shares.sum(axis=0) * (loss.y[rows] == np.arange(loss.predictors)[:, None]) - shares
     else:
-        signs[0, rows] = loss.family.escape(loss.y[rows])
+        escape = loss.family.escape(loss.y[rows])
+        signs[0, rows] = np.where(escape == 0, shares[0] - shares[1], escape * shares.sum(axis=0))
     return np.asarray(
         part.pack(signs.sum(axis=1)[None], part.design.dots(signs).reshape(1, -1)[:, part.slots])[0]
     )
