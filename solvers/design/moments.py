@@ -68,7 +68,8 @@ def sums_by_fold(shifted: Design, weights: Floats, folds: Ints | None = None, co
     """The sums of products for the rows of each fold, in one pass that keeps only a chunk in memory."""
     entries = shifted.entries_per_row + 1
     # Folds interleave, so their chunk must stay in the cache while each takes its rows from it.
-    least = shifted.chunk_rows if count > 1 and not shifted.by_columns else 4_000_000 / entries
+    interleaved = count > 1 and not shifted.by_columns
+    least = max(shifted.chunk_rows, 1_000_000 / entries) if interleaved else 4_000_000 / entries
     size = int(max(least, count * 50 * (shifted.p / entries) ** 2))
 
     def sweep(span: slice) -> list[Floats]:
