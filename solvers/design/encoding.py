@@ -23,7 +23,7 @@ from solvers.types.watch import checkpoint, need_columns, need_memory
 
 INTERCEPT = "(Intercept)"
 MOST_COMPUTED = 500_000_000  # values of terms
-FEWEST_SPARSE = 4  # levels to a category, on average; with fewer, dense columns are quicker
+FEW_LEVELS, FEW_VALUES = 4, 1 << 17  # to a category on average, and in all their columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,8 @@ class Encoding:
         if table.n_rows * sum(encoder.values_per_row for encoder in self.encoders.values()) > MOST_COMPUTED:
             message = f"The terms would take over {MOST_COMPUTED:,} values. Use smaller ones, or fewer rows."
             raise TooLarge(message, "features")
-        computed = [at for at, each in self.encoders.items() if each.width and at not in self._thin]
+        thin = self._thin(table.n_rows)
+        computed = [at for at, each in self.encoders.items() if each.width and at not in thin]
         stored, picks = self._bare_positions, table.places(self.bare)
         if copied := self._copied(table):
             kept = ~np.isin(picks, copied)
@@ -116,28 +117,35 @@ class Encoding:
             sparse.append((table.numbers[picks].T, self.starts[stored]))
         elif len(picks):
             block = Dense.of(table.numbers, picks)
-            if table.incomplete and not copied and not table.incomplete.isdisjoint(self.bare):
+            if not copied and self._gappy(table):
                 block = Gappy.filled(block, np.array([self.fills.get(name, np.nan) for name in self.bare]))
             parts.append((block, self.starts[stored]))
         if computed:
             parts.append((Dense.of(self._dense(columns, computed)), self._places(computed)))
-        if self._thin:
-            sparse.append((_indicator_matrix(columns, list(self._thin.values())), self._places(self._thin)))
+        if thin:
+            sparse.append((_indicator_matrix(columns, list(thin.values())), self._places(thin)))
         if sparse:
             parts.append(_one_block(sparse))
         return Design(table.n_rows, [block for block, _ in parts], [place for _, place in parts])
 
+    def _thin(self, n_rows: int) -> dict[int, Encoder]:
+        """The encoders whose columns are kept sparse. A few short ones are quicker to make and read dense."""
+        thin, width, entries = {}, 0, 0
+        for at, each in self.encoders.items():
+            if each.width > each.values_per_row or (each.is_category and each.width):
+                thin[at], width, entries = each, width + each.width, entries + each.values_per_row
+        return {} if width < FEW_LEVELS * entries and width * n_rows < FEW_VALUES else thin
+
     def _copied(self, table: Table) -> list[int]:
         """Numeric columns that are not read in place. Full ones of a sparse table may lie too far from zero
         to be centred implicitly. Those with gaps are quicker to read once filled, unless they fill a file."""
-        gappy = (
-            [table.positions[name] for name in table.incomplete.intersection(self.bare)]
-            if table.incomplete
-            else []
-        )
+        gappy = [table.positions[name] for name in self._gappy(table)]
         if isinstance(table.numbers, csr_array):
             return gappy + np.flatnonzero(np.diff(table.numbers.indptr) > 0.9 * table.n_rows).tolist()
         return [] if table.n_rows > MOST_ROWS and spills(table.numbers, table.n_rows * len(gappy)) else gappy
+
+    def _gappy(self, table: Table) -> frozenset[str]:
+        return table.incomplete and table.incomplete.intersection(self.bare)
 
     @np.errstate(all="ignore")  # What overflows is refused later, by name.
     def _dense(self, columns: Columns, positions: list[int]) -> Floats:
@@ -164,13 +172,6 @@ class Encoding:
         if not self.encoders:
             return np.arange(len(self.features))
         return np.array([at for at in range(len(self.features)) if at not in self.encoders], np.int64)
-
-    @lazy
-    def _thin(self) -> dict[int, Encoder]:
-        """The encoders whose columns are kept sparse."""
-        thin = {at: each for at, each in self.encoders.items() if each.width > each.values_per_row}
-        spare = sum(each.width - FEWEST_SPARSE * each.values_per_row for each in thin.values())
-        return thin if spare >= 0 else {}
 
     @lazy
     def _shared_names(self) -> set[str]:

@@ -90,6 +90,20 @@ def test_three_forms_of_one_problem(post, family, n, levels, weighted, method):
         assert figures(post("/v1/cv", {**dense, **form})) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_levels_give_one_answer_as_dense_or_sparse_columns(post, monkeypatch, family):
+    X, y = draw(0, 200, 3)
+    texts = {"k": ["uvw"[i % 3] for i in range(200)], "m": ["yes" if x > 0 else "no" for x in X[:, 2]]}
+    columns = {"a": X[:, 0].tolist(), "b": X[:, 1].tolist(), "y": np.abs(y).round().tolist(), **texts}
+    features = ["k", "a", "m", {"interaction": ["k", "b"]}, {"interaction": ["k", "m"]}]
+    body = {"data": {"columns": columns}, "target": "y", "features": features, "family": family}
+    body |= {"method": "elastic_net", "lambda": 0.01}
+    dense = post("/v1/fit", body)["coefficients"]
+    monkeypatch.setattr(encoding, "FEW_LEVELS", 0)
+    monkeypatch.setattr(Design, "packed", lambda design: design)
+    assert post("/v1/fit", body)["coefficients"] == pytest.approx(dense, abs=1e-7)
+
+
 @pytest.mark.parametrize("gaps", [False, True])
 def test_a_streamed_table_gives_the_same_answer(client, post, monkeypatch, gaps):
     X, y = draw(0, 3000, 4)
