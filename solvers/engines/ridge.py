@@ -72,6 +72,11 @@ def _eigen(matrix: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
     return values[kept], vectors.T[kept]
 
 
+def _is_diagonal(matrix: Floats) -> bool:
+    roots = np.sqrt(np.abs(matrix.diagonal()))
+    return bool((np.abs(np.triu(matrix, 1)) < 1e-9 * np.outer(roots, roots)).all())
+
+
 @dataclass(frozen=True, eq=False)
 class Rotation:
     """A wide problem as a square one: the free columns, then principal components of the others."""
@@ -140,7 +145,10 @@ class RidgeSystem:
         loss, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (self.loss, self.penalty.l2)
         if self.rotation and isinstance(loss, LeastSquares) and l2.all():  # The components are orthogonal.
             return Spectrum(loss.spread**2, l2, np.eye(loss.size))
-        return Spectrum.of(loss.hessian(np.arange(loss.size), loss.null), l2)
+        hessian = loss.hessian(np.arange(loss.size), loss.null)
+        if self.rotation and l2.all() and _is_diagonal(hessian):  # So they stay, if all rows curve alike.
+            return Spectrum(hessian.diagonal().copy(), l2, np.eye(loss.size))
+        return Spectrum.of(hessian, l2)
 
     def span(self) -> tuple[float, float]:
         """Lambdas at which the degrees of freedom are within 0.01 of none, and within 1% of the rank."""

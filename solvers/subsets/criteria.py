@@ -73,21 +73,28 @@ class Judge:
     def tests(self, model: Subset, changes: Ints) -> tuple[Floats, Floats]:
         """For each term, the p-value of its effect beside the model's others, and the statistic per df."""
         fits, (deviances, dfs) = self.fits, self.fits.neighbours(model.terms, changes)
+        if not (self.criterion == "t_test" and isinstance(fits, LikelihoodFits)):
+            return self.by_deviance(model, deviances, dfs)
+        effects, residuals = np.zeros((2, len(changes)))
+        inside = np.isin(changes, list(model.terms))
+        effects[inside], residuals[inside] = _wald_tests(fits, model.terms, changes[inside].tolist())
+        for at, term in zip(np.flatnonzero(~inside), changes[~inside].tolist(), strict=True):
+            [effects[at]], residuals[at] = _wald_tests(fits, model.terms | {term}, [term])
+        return self._tested(model, effects, residuals, dfs)
+
+    def by_deviance(self, model: Subset, deviances: Floats, dfs: Ints) -> tuple[Floats, Floats]:
+        """The same by the change in deviance, for neighbours with these deviances and dfs."""
+        effects, residuals = np.abs(deviances - model.deviance), np.minimum(deviances, model.deviance)
+        return self._tested(model, effects, residuals, dfs)
+
+    @np.errstate(all="ignore")
+    def _tested(self, model: Subset, effects: Floats, residuals: Floats, dfs: Ints) -> tuple[Floats, Floats]:
         extra, left = np.abs(dfs - model.df), self.room - np.maximum(dfs, model.df)
-        if self.criterion == "t_test" and isinstance(fits, LikelihoodFits):
-            effects, residuals = np.zeros((2, len(changes)))
-            inside = np.isin(changes, list(model.terms))
-            effects[inside], residuals[inside] = _wald_tests(fits, model.terms, changes[inside].tolist())
-            for at, term in zip(np.flatnonzero(~inside), changes[~inside].tolist(), strict=True):
-                [effects[at]], residuals[at] = _wald_tests(fits, model.terms | {term}, [term])
+        if self.fits.problem.sample.family.estimates_dispersion:
+            statistics = effects / extra / (residuals / left)
+            p_values = fdtrc(extra, left, statistics)
         else:
-            effects, residuals = np.abs(deviances - model.deviance), np.minimum(deviances, model.deviance)
-        with np.errstate(all="ignore"):
-            if fits.problem.sample.family.estimates_dispersion:
-                statistics = effects / extra / (residuals / left)
-                p_values = fdtrc(extra, left, statistics)
-            else:
-                statistics, p_values = effects / extra, chdtrc(extra, effects)
+            statistics, p_values = effects / extra, chdtrc(extra, effects)
         defined = (extra > 0) & ~np.isnan(p_values)
         return np.where(defined, p_values, 1.0), np.where(defined, statistics, 0.0)
 

@@ -1,5 +1,6 @@
 """The searches that add or drop one term at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -76,16 +77,9 @@ class Walk:
 
     def best_of(self, changes: Ints) -> tuple[int, float]:
         """The change that leaves the best model, and that model's badness."""
-        badness, hopes = np.full(len(changes), np.inf), self._hopes(changes)
-        due = hopes <= np.sort(hopes)[:FIRST][-1]
-        while due.any():
-            deviances, dfs = self.fits.neighbours(self.model.terms, changes[due])
-            badness[due], self.floors[changes[due]], hopes[due] = (
-                self._badness(deviances, dfs),
-                deviances,
-                np.nan,
-            )
-            due = hopes <= badness.min() + GAIN * abs(badness.min())
+        judged = (lambda deviances, _: deviances) if self.judge.criterion == "cv" else self.judge.badness
+        changes = self._contenders(changes, judged)
+        badness = judged(*self.fits.neighbours(self.model.terms, changes))
         at = first_least(badness, GAIN)
         return int(changes[at]), float(badness[at])
 
@@ -95,19 +89,33 @@ class Walk:
         order = np.lexsort((-statistics, p_values))
         return list(zip(changes[order].tolist(), p_values[order].tolist(), strict=True))
 
-    def _badness(self, deviances: Floats, dfs: Ints) -> Floats:
-        return deviances if self.judge.criterion == "cv" else self.judge.badness(deviances, dfs)
+    def weakest(self, drops: Ints) -> tuple[int, float]:
+        """The least significant of these terms of the model, and its p-value."""
+        model, judge = self.model, self.judge
 
-    def _hopes(self, changes: Ints) -> Floats:
-        """The least badness that each change can give. Least squares is quicker to fit than to bound."""
-        fits = self.fits
-        if isinstance(fits, LeastSquaresFits) or not (
-            fits.full_rank and fits.converged and self.floors.any()
-        ):
-            return np.full(len(changes), -np.inf)
-        widths = fits.widths[changes] * np.where(np.isin(changes, list(self.model.terms)), -1, 1)
+        def badness(deviances: Floats, dfs: Ints) -> Floats:
+            return -judge.by_deviance(model, np.maximum(deviances, model.deviance), dfs)[0]
+
+        return self.by_significance(
+            self._contenders(drops, badness) if judge.criterion == "f_test" else drops
+        )[-1]
+
+    def _contenders(self, changes: Ints, badness: Callable[[Floats, Ints], Floats]) -> Ints:
+        """The changes that their floors do not rule out. Least squares is quicker to fit than to bound."""
+        fits, terms = self.fits, self.model.terms
+        if isinstance(fits, LeastSquaresFits) or not (fits.full_rank and fits.converged):
+            return changes
+        widths = fits.widths[changes] * np.where(np.isin(changes, list(terms)), -1, 1)
         floors = np.maximum(self.floors[changes] - SLACK * fits.null_deviance, fits.floor)
-        return self._badness(floors, self.model.df + widths * fits.problem.df_per_column)
+        hopes = badness(floors, self.model.df + widths * fits.problem.df_per_column)
+        fitted, least = np.zeros(len(changes), bool), np.inf
+        due = (hopes <= np.sort(hopes)[:FIRST][-1]) | (self.floors[changes] == 0)
+        while due.any():
+            deviances, dfs = fits.neighbours(terms, changes[due])
+            self.floors[changes[due]], fitted[due] = deviances, True
+            least = min(least, badness(deviances, dfs).min())
+            due = ~fitted & (hopes <= least + GAIN * abs(least))
+        return np.asarray(changes[fitted])
 
 
 def greedy(walk: Walk, adds: bool, drops: bool) -> list[Step]:
@@ -133,7 +141,8 @@ def _step_by_score(walk: Walk, adds: Ints, drops: Ints) -> bool:
 
 def _step_by_test(walk: Walk, adds: Ints, drops: Ints) -> bool:
     terms, rules = walk.model.terms, walk.rules
-    for term, p_value in walk.by_significance(drops)[-1:]:
+    if len(drops):
+        term, p_value = walk.weakest(drops)
         if p_value > rules.p_remove or len(terms) > rules.most:
             walk.take(term, p_value)
             return True
@@ -175,7 +184,7 @@ def purposeful(judge: Judge, rules: Rules) -> list[Step]:
     confounders: list[int] = []
     walk.drop_redundant()
     while len(changes := np.setdiff1d(walk.droppable(), confounders)):
-        term, p_value = walk.by_significance(changes)[-1]
+        term, p_value = walk.weakest(changes)
         if p_value <= rules.p_remove:
             break
         if _confounds(walk, term):

@@ -56,7 +56,7 @@ def test_a_collinear_neighbour_is_left_open(family):
     assert family == "gaussian" or np.isnan(near.with_each(np.array([2, 3]))).tolist() == [True, False]
 
 
-@pytest.mark.parametrize("criterion", ["aic", "cv"])
+@pytest.mark.parametrize("criterion", ["aic", "cv", "f_test"])
 @pytest.mark.parametrize("family", ["logit", "multinomial"])
 def test_floors_spare_fits_and_change_no_step(post, monkeypatch, family, criterion):
     X, y = problems.draw(1, 300, 16, family)
