@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solvers.engines import ending
-from solvers.engines.continuation import WAYPOINT_AIM, certified, resting_point, solve_path, with_waypoints
+from solvers.engines.continuation import WAYPOINT_AIM, certified, resting_point, solve_path
 from solvers.engines.dual import POWERS, solve_by_dual, solve_by_primal
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
@@ -27,6 +27,7 @@ from solvers.types.arrays import Floats
 from solvers.types.options import option
 from solvers.types.path import Path, join
 
+MOST_WAYPOINTS = 100
 SAME = 1e-10  # lambdas this close, as a share, are one
 
 
@@ -212,11 +213,15 @@ class Bridge(Curved):
     def _approach(self, problem: Problem, lambda_: float) -> Path | None:
         """A rough solution not far above this lambda, reached from where all coefficients are small."""
         weights = problem.factors[problem.factors > 0]
-        top = 1.2 * self.span(problem)[0] * weights.max(initial=1.0) / weights.min(initial=1.0)
-        steps = np.append(
-            top, with_waypoints(top, np.array([lambda_]), max(0.5 ** min(self.q, 8), 11 - 10 * self.q))[:-1]
-        )
-        return self._convex(problem, steps, WAYPOINT_AIM, None)[-1:] if top > 1.01 * lambda_ else None
+        unevenness = min(float(weights.max(initial=1.0)) / float(weights.min(initial=1.0)), 1e6)
+        top = 1.2 * self.span(problem)[0] * unevenness
+        if top <= (bottom := lambda_ or 1e-6 * top):
+            return None
+        pace = min(self.q * np.log(2), max(10 * (self.q - 1), 0.1))  # the fall in log lambda at each step
+        count = int(min((np.log(top) - np.log(bottom)) / pace, MOST_WAYPOINTS)) + 1
+        return self._convex(problem, np.geomspace(top, bottom, count, endpoint=False), WAYPOINT_AIM, None)[
+            -1:
+        ]
 
     def _convex(self, problem: Problem, lambdas: Floats, tolerance: float, start: Path | None) -> Path:
         dual, primal = self.curve(problem, DualPenalty), partial(self._primal, problem, tolerance)

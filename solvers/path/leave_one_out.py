@@ -92,7 +92,7 @@ def _skeleton(spectrum: Spectrum, lambdas: Floats, stretch: Floats) -> tuple[Int
     values = spectrum.values[spectrum.penalized > 0]
     if len(lambdas) < FEW or not len(values):
         return np.arange(len(lambdas)), np.eye(len(lambdas))
-    reach = np.fmax.reduce(np.abs(np.log(stretch)), initial=np.log(2)) + 0.2
+    reach = np.fmax.reduce(np.abs(np.log(stretch.clip(1e-16))), initial=np.log(2)) + 0.2
     poles = np.exp(np.arange(np.log(values.min()) - reach, np.log(values.max()) + reach, 0.2))[:, None]
     samples = lambdas / (lambdas + poles) * (poles / (lambdas + poles))
     sizes = np.maximum(samples.max(axis=0), np.finfo(float).smallest_subnormal)

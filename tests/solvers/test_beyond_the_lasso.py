@@ -105,7 +105,7 @@ def test_wide_data_meets_the_conditions(post, method, family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
-@pytest.mark.parametrize(("seed", "q"), list(enumerate([1.2, 1.5, 1.8, 2, 2, 2, 2.5, 1.05, 3])))
+@pytest.mark.parametrize(("seed", "q"), list(enumerate([1.2, 1.5, 1.8, 2, 2, 2, 2.5, 1.05, 3, 1.02, 5])))
 def test_a_wide_power_within_bounds_meets_the_conditions(post, monkeypatch, seed, q, family):
     options = random_options(seed, 30, 210, family)
     signs = {f"x{j}": [0, None] for j in range(210) if options.get("penalty_factors", {}).get(f"x{j}", 1)}
