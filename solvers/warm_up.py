@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from solvers.design.blocks import Dense, Sparse
-from solvers.design.factored import FEWEST_LEVELS, FactoredGram
+from solvers.design.factored import FEWEST_LEVELS
 from solvers.design.gappy import Gappy
 from solvers.design.learning import learn_fills
 from solvers.design.matrix import Design
@@ -52,7 +52,10 @@ def warm_up() -> None:
         solver.times(
             solver.solve(gram.times(np.ones((1, 3))), np.zeros(1), np.array([aim]), np.zeros((1, 3)))
         )
-    levels = FactoredGram.of(csc_array(np.eye(FEWEST_LEVELS)), np.zeros((FEWEST_LEVELS, 1)), square=True)
+    identity = Design(
+        FEWEST_LEVELS, [Sparse.of(csc_array(np.eye(FEWEST_LEVELS)))], [np.arange(FEWEST_LEVELS)]
+    )
+    levels = factored(identity, identity.places[0], np.ones((1, 1, FEWEST_LEVELS)), True)[0]
     zeros = np.zeros((1, FEWEST_LEVELS))
     ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array
 
 from solvers.design.blocks import Sparse, arrays, in_lanes
 from solvers.design.matrix import Design
-from solvers.kernels import sweeps
+from solvers.kernels import sparse, sweeps
 from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.types.arrays import Floats, Ints
@@ -46,12 +46,23 @@ class FactoredGram:
 
     @lazy
     def diagonal(self) -> Floats:
-        return np.asarray(self.factors.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q))
+        """Exactly zero for a column that the intercepts fit."""
+        net = self.factors.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q)
+        return np.where(net > 1e-13 * self.factors.gross, net, 0.0)
 
     @lazy
     def in_single(self) -> "FactoredGram":
         data, q = (cast(Floats, part.astype(np.float32)) for part in (self.factors.data, self.factors.q))
         return replace(self, factors=self.factors._replace(data=data, q=q))
+
+    @lazy
+    def common_factor(self) -> float:
+        """The variance of the standardized columns' sum, over that of independent ones; or 1 if `square`."""
+        if self.factors.square:
+            return 1.0
+        shares = 1 / np.sqrt(np.where(self.diagonal > 0, self.diagonal, np.inf))
+        whole, fitted = self.matrix @ shares, shares @ self.factors.q
+        return float((whole @ whole - fitted @ fitted) / max(len(shares), 1))
 
     @lazy
     def categories(self) -> list[Category]:
@@ -104,15 +115,19 @@ class FactoredGram:
         return out
 
 
-def prefers_sparse_gram(design: Design) -> bool:
-    """Whether least squares does better with that than with a dense one."""
-    return design.p > MOST_DENSE and has_sparse_gram(design)
+def dwarfed_by_gram(design: Design, times: float) -> bool:
+    """Whether a dense Gram matrix would be large, and either mostly empty or so many `times` the design."""
+    if design.p <= MOST_DENSE or design.is_dense:
+        return False
+    return design.p**2 > times * design.n * design.entries_per_row or has_sparse_gram(design)
 
 
 def has_sparse_gram(design: Design) -> bool:
     """Whether its Gram matrix has hardly more entries than itself, as for categories with many levels."""
     most = 4 * design.n * design.entries_per_row
-    return not design.is_dense and _even_entries(design) <= most and _most_entries(design) <= most
+    if design.is_dense or design.p**2 > 2000 * most:  # Forming it reads a bit for each entry that it lacks.
+        return False
+    return _even_entries(design) <= most and _most_entries(design) <= most
 
 
 def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Floats]:
@@ -120,7 +135,7 @@ def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Flo
     need_memory(36 * _most_entries(design), "a sparse Gram matrix")
     ((block, at),) = [part for part in design.parts if isinstance(part[0], Sparse)]
     assert isinstance(block, Sparse)
-    shift, others = np.zeros(design.p), np.setdiff1d(np.arange(design.p), at)
+    shift, others = np.zeros(design.p), np.delete(np.arange(design.p), at)
     shift[at] = block.centre * block.factor
     whole, dense = design.less(-shift), design.select(others)
     mixed = np.zeros((len(others) + 1, design.p))
@@ -128,18 +143,9 @@ def sparse_gram(design: Design, weights: Floats) -> tuple[csc_array, Floats, Flo
         sides = np.vstack([dense.columns(np.arange(rows.start, rows.stop)), np.ones(rows.stop - rows.start)])
         mixed += whole.dots(sides * weights[rows], rows)
         design.release()
-    mixed[:-1, others] /= 2
-    spread = csc_array((block.factor, (np.arange(len(at)), at)), shape=(len(at), design.p))
-    half = csc_array(
-        (np.ones(len(others)), (others, np.arange(len(others)))), shape=(design.p, len(others))
-    ) @ csc_array(mixed[:-1])
-    x = block.entries.by_rows
-    weighted = csr_array((x.data * np.repeat(weights, np.diff(x.indptr)), x.indices, x.indptr), shape=x.shape)
-    return (
-        csc_array(spread.T @ (block.entries.by_columns.T @ weighted) @ spread + half + half.T),
-        mixed[-1],
-        shift,
-    )
+    by_columns, by_rows = arrays(block.entries.by_columns), arrays(block.entries.by_rows)
+    starts, places, data = sparse.bordered_gram(by_columns, by_rows, weights, block.factor, at, others, mixed)
+    return csc_array((data, places, starts), shape=(design.p, design.p)), mixed[-1], shift
 
 
 def _most_entries(design: Design) -> float:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from solvers.design.factored import FactoredGram, prefers_sparse_gram
+from solvers.design.factored import FactoredGram, dwarfed_by_gram, has_sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
 from solvers.engines.loss import Evaluation, Loss, Solutions
@@ -46,9 +46,13 @@ class LeastSquares(Loss):
     @lazy
     def sparse_gram(self) -> FactoredGram | None:
         """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
-        if self.gram is not None or not prefers_sparse_gram(self.design):
+        if not (self.swept and has_sparse_gram(self.design)):
             return None
         return super().null_hessian(np.arange(self.size))
+
+    @lazy
+    def swept(self) -> bool:
+        return self.gram is None and dwarfed_by_gram(self.design, 2)
 
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.factored import FactoredGram
+from solvers.design.factored import FactoredGram, dwarfed_by_gram
 from solvers.design.matrix import Design
 from solvers.engines.quadratic import factored
 from solvers.kernels.screening import discount
@@ -117,6 +117,11 @@ class Loss(ABC):
     def curvature(self) -> float:
         """The second derivative along a column of unit spread, at the null model."""
         return 1.0
+
+    @lazy
+    def swept(self) -> bool:
+        """Whether sweeps are far quicker than a factor of all its columns."""
+        return dwarfed_by_gram(self.design, 2)
 
     def among(self, columns: Ints) -> "Loss":
         """The same loss on these sorted columns alone."""

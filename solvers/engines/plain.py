@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
-from solvers.design.factored import prefers_sparse_gram
 from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
+from solvers.engines.dependence import SWEPT, VANISHED, null_combination
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.loss import Loss
 from solvers.engines.separation import MANY, can_separate, refuse_separation
@@ -19,7 +19,6 @@ from solvers.types.path import Path
 
 COLLINEAR = 1e-7  # the least share of a column's length that the earlier ones must leave over, as in R
 MOST_COLUMNS = 12_000
-SWEPT = 1e-10  # the tolerance of sweeps that stand in for a triangle
 
 
 def solve_plain(
@@ -49,7 +48,7 @@ def plain_point(
 ) -> Path:
     """The same fit alone. For thousands of levels, its triangle would be nearly all of the work."""
     require_rows(loss, columns)
-    if not (prefers_sparse_gram(loss.design) and _sweeps_to_zero(loss, columns)):
+    if not (loss.swept and _are_independent(loss, columns)):
         return solve_plain(loss, columns, lower, upper, tolerance, start)[0]
     tolerance = min(tolerance, SWEPT) if isinstance(loss, LeastSquares) else tolerance
     return _descended(loss, *_unpenalized(loss, columns, lower, upper), tolerance, start)
@@ -75,21 +74,10 @@ def _descended(
     return certified(loss, penalty, point)
 
 
-def _sweeps_to_zero(loss: Loss, columns: Ints) -> bool:
-    """Whether fitting a response of zeros from random starts ends at zero, as only independent columns do.
-
-    Refuses if it ends at a combination that the rows show to be nothing."""
-    m, lengths = len(columns), loss.spread[columns]
-    gram = loss.null_hessian(columns)
-    sweeper = ElasticNetPenalty.none(np.full(m, -np.inf), np.full(m, np.inf)).sweeper(gram)
-    sweeper.hands_over = False  # The caller has a factor of its own to fall back on.
-    starts, aims = (
-        np.random.default_rng(0).normal(size=(4, m)) / lengths,
-        np.full(4, SWEPT * (gram.diagonal / lengths).min()),
-    )
-    ends = sweeper.solve(np.zeros((1, m)), np.zeros(4), aims, starts) * lengths
-    end = ends[np.linalg.norm(ends, axis=1).argmax()]
-    if np.linalg.norm(end) < 1e-4:
+def _are_independent(loss: Loss, columns: Ints) -> bool:
+    """Whether sweeps show that they are. Refuses a combination that the rows show to be nothing."""
+    end = null_combination(loss.null_hessian(columns), loss.spread[columns])
+    if np.abs(end).max() < VANISHED:
         return True
     order = np.argsort(np.abs(end))
     _refuse_if_spanned(loss, columns[order], -end[order[:-1]] / end[order[-1]])

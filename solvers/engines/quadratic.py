@@ -112,7 +112,7 @@ def suits_sweeps(design: Design, penalty: Penalty) -> bool:
     if not (penalty.sweeps and m > FEWEST_SWEPT):
         return False
     entries = design.n * design.entries_per_row
-    if m * design.p > 12 * entries:
+    if m * design.p > 2 * entries:
         return True
     return m**3 > 30 * entries * design.entries_per_row and has_sparse_gram(design)  # as a factor would
 

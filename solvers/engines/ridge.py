@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solvers.design.factored import prefers_sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.row_products import row_products
 from solvers.engines.continuation import certified, resting_point, solve_path
@@ -124,7 +123,7 @@ class RidgeSystem:
     @lazy
     def swept(self) -> bool:
         """Whether it is tall, with so many levels that sweeps beat a decomposition."""
-        return self.loss.design.p <= self.loss.n and prefers_sparse_gram(self.loss.design)
+        return self.loss.design.p <= self.loss.n and self.loss.swept
 
     @property
     def decomposed(self) -> bool:

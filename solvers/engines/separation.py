@@ -9,11 +9,13 @@ from typing import TypeGuard
 
 import numpy as np
 
+from solvers.engines.dependence import VANISHED, null_combination
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
+from solvers.engines.quadratic import factored
 from solvers.engines.restriction import Restriction
 from solvers.penalties.base import Penalty
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Refusal, quoted
 from solvers.types.path import Path
 from solvers.types.watch import checkpoint
@@ -34,11 +36,13 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
         return
     unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
     free = np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
-    if not (len(free) and _has_flat_row(loss, point)):
+    if not len(free) or (firm := _firm_rows(loss, point))[loss.weights > 0].all():
         return
-    suspects: Ints = free
-    direction = _rectified(Restriction(loss, free), penalty, point) if len(free) > MANY else None
-    if direction is None and len(suspects := _flat_coefficients(loss, free, point)):
+    suspects = _unheld(loss, free, firm)
+    direction = _itself(Restriction(loss, suspects), penalty, point) if len(suspects) else None
+    if direction is None and len(suspects) > MANY:
+        direction = _rectified(Restriction(loss, suspects), penalty, point)
+    if direction is None and len(suspects) and len(suspects := _flat_coefficients(loss, suspects, point)):
         direction = _separating_direction(Restriction(loss, suspects), penalty, point)
     if direction is not None:
         moves = np.zeros(loss.size)
@@ -56,13 +60,22 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
 
 
 @np.errstate(all="ignore")
-def _has_flat_row(loss: Likelihood, point: Path) -> bool:
-    """No direction loses more of its curvature than some row does, and rows are far cheaper to look at."""
+def _firm_rows(loss: Likelihood, point: Path) -> Mask:
+    """Those that have kept their curvature. No direction loses more than some row does."""
     part, curvatures = Restriction(loss, point.support), []
     for each in (point, loss.null):
         eta = part.eta(part.pack(each.intercepts, each.on(point.support))[0])
         curvatures.append(loss.family.mean(eta) if len(eta) > 1 else loss.family.curvature(eta, loss.y)(0, 0))
-    return not (curvatures[0] > 2 * FLAT * curvatures[1])[..., loss.weights > 0].all()
+    return np.asarray(np.atleast_2d(curvatures[0] > 2 * FLAT * curvatures[1]).all(axis=0))
+
+
+def _unheld(loss: Likelihood, free: Ints, firm: Mask) -> Ints:
+    """The free coefficients that the `firm` rows may leave room to move. Sweeps beat Hessians at that."""
+    if len(free) <= MANY or loss.predictors > 1 or not loss.swept:
+        return free
+    roots = np.sqrt(loss.weights * firm)[None, None]
+    gram = factored(loss.design.select(free), np.arange(len(free)), roots, loss.intercept)[0]
+    return np.asarray(free[~(np.abs(null_combination(gram, loss.spread[free])) < VANISHED)])
 
 
 def _flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
@@ -122,6 +135,13 @@ def _as_direction(part: Restriction, point: Path) -> Floats:
     return np.asarray(part.pack(point.intercepts, point.on(np.arange(part.whole.size))[:, part.working])[0])
 
 
+def _itself(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
+    """Under complete separation, the fit itself is a separating direction."""
+    direction = _within(_as_direction(part, point), *_box(part, penalty))
+    margins = _margins(part, direction, np.flatnonzero(part.whole.weights))
+    return direction if margins.min() >= 0 and margins.max() > 1e-4 else None
+
+
 def _rectified(part: Restriction, penalty: Penalty, point: Path) -> Floats | None:
     """The fit, less the least change that leaves it no effect on the rows that it is not sure of; if that
     separates."""
@@ -158,11 +178,7 @@ def _separating_direction(part: Restriction, penalty: Penalty, point: Path) -> F
 
     rows, (reach, low, high) = np.flatnonzero(part.whole.weights), _box(part, penalty)
 
-    # Under complete separation, the fit itself is such a direction.
-    direction = _within(_as_direction(part, point), reach, low, high)
-    margins = _margins(part, direction, rows)
-    if margins.min() >= 0 and margins.max() > 1e-4:
-        return direction
+    margins = _margins(part, _within(_as_direction(part, point), reach, low, high), rows)
 
     # Maximize the sum of all margins, adding the constraints that each answer breaks.
     total = _total_margin(part, rows, np.full(margins.shape, 1 if part.predictors > 1 else 0.5))

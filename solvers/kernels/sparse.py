@@ -5,10 +5,13 @@ one vector instruction.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from solvers.kernels.compile import kernel
-from solvers.kernels.lanes import LANES, load, splat, store
+from solvers.kernels.compile import inlined, kernel
+from solvers.kernels.lanes import LANES, load, prefetch, splat, store
 from solvers.types.arrays import Floats, Ints
+
+Compressed = tuple[Ints, Ints, Floats]  # the lines' starts, and the entries' places and values
 
 
 @kernel
@@ -104,6 +107,61 @@ def add_pairs(
             target[np.uint64(columns[entry])] += 0.5 * x * data[entry]
             for other in range(entry + np.uint64(1), stop):
                 target[np.uint64(columns[other])] += x * data[other]
+
+
+@kernel
+def bordered_gram(
+    by_columns: Compressed,
+    by_rows: Compressed,
+    weights: Floats,
+    factor: Floats,
+    at: Ints,
+    others: Ints,
+    border: Floats,
+) -> Compressed:
+    """`X'WX` for the columns times their `factor`, at the places `at` of a larger symmetric matrix, whose
+    `others` lines are in `border`. A line's places are flagged as bits, from which they come in order."""
+    (column_starts, rows, column_data), (row_starts, columns, row_data) = by_columns, by_rows
+    p, room, one = border.shape[1], 2 * border.size, np.uint64(1)
+    for j in range(len(at)):
+        met = 0
+        for i in rows[column_starts[j] : column_starts[j + 1]]:
+            met += row_starts[i + 1] - row_starts[i]
+        room += min(met, p)
+    starts, places, data = np.zeros(p + 1, np.int32), np.empty(room, np.int32), np.empty(room)
+    sums, flags, end, j = np.zeros(p), np.zeros(p // 64 + 1, np.uint64), np.uint64(0), 0
+    for line in range(p):
+        if j < len(at) and at[j] == line:
+            for entry in range(column_starts[j], column_starts[j + 1]):
+                soon = row_starts[np.uint64(rows[np.uint64(min(entry + 6, len(rows) - 1))])]
+                prefetch(columns, soon)
+                prefetch(row_data, soon)
+                prefetch(row_data, soon + LANES)
+                i = np.uint64(rows[np.uint64(entry)])
+                x = weights[i] * column_data[np.uint64(entry)] * factor[j]
+                for other in range(np.uint64(row_starts[i]), np.uint64(row_starts[i + one])):
+                    k = np.uint64(columns[other])
+                    _flag(flags, sums, np.uint64(at[k]), x * row_data[other] * factor[k])
+            for u in range(len(others)):
+                _flag(flags, sums, np.uint64(others[u]), border[u, line])
+            j += 1
+        else:
+            for place in range(p):
+                _flag(flags, sums, np.uint64(place), border[line - j, place])
+        for word in range(len(flags)):
+            bits, flags[word] = flags[word], 0
+            while bits:
+                k = np.uint64(64 * word) + trailing_zeros(bits)  # type: ignore[call-arg]
+                places[end], data[end], sums[k] = k, sums[k], 0.0
+                bits, end = bits & (bits - one), end + one
+        starts[line + 1] = end
+    return starts, places[:end], data[:end]
+
+
+@inlined
+def _flag(flags: Ints, sums: Floats, place: np.uint64, term: float) -> None:
+    flags[place >> np.uint64(6)] |= np.uint64(1) << (place & np.uint64(63))
+    sums[place] += term
 
 
 @kernel

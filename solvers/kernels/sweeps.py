@@ -124,8 +124,7 @@ def sweep(
     b: Floats,
     images: Floats,
     worst: Floats,
-    first: int,
-    last: int,
+    order: Ints,
     targets: Floats,
 ) -> None:
     """Minimize along these coefficients in turn. `worst` rises to the largest violation that was met.
@@ -134,7 +133,7 @@ def sweep(
     starts, places, data, q, square, gross = factors
     scale, zero = load(lambdas, 0), splat(data.dtype.type(0))
     least, most = zero, load(worst, 0)
-    for j in range(max(first, 0), last):
+    for j in order:
         if not curvatures[j] > 0:
             continue
         old, curvature = load(b, j * LANES), splat(curvatures[j])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.encoding import Encoding
-from solvers.design.factored import prefers_sparse_gram
+from solvers.design.factored import dwarfed_by_gram
 from solvers.design.matrix import Design
 from solvers.design.moments import Moments, sums_by_fold
 from solvers.engines.least_squares import LeastSquares
@@ -94,7 +94,7 @@ class Problem:
     @lazy
     def by_moments(self) -> bool:
         tall = self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
-        return tall and not prefers_sparse_gram(self.layout.design)
+        return tall and not dwarfed_by_gram(self.layout.design, 7)
 
     @lazy
     def shared(self) -> dict[Hashable, Path]:

@@ -17,6 +17,8 @@ from solvers.types.watch import checkpoint
 PLAIN = 3  # sweeps before any extrapolation, which costs as much as two
 DEPTH = 6  # sweeps between extrapolations
 OVERSHOOT = 1.2  # of each step
+# If columns have a common factor, overshooting slows sweeps; with a strong one, so does any fixed order.
+CORRELATED, SHUFFLED = 1.5, 8.0
 PATIENCE = 400, 3000  # the least and most sweeps to try; between them, about half the cost of a factor
 MOST_SINGLE = 100  # sweeps in single precision, after which rounding may be what holds them up
 SINGLE = 3e-7  # the least violation that they can reach, as a share of the terms that it is summed from
@@ -70,7 +72,9 @@ class Sweeper:
     ) -> None:
         self.gram, self.terms, self.select = gram, terms, select
         self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
-        self.curvatures = gram.diagonal / OVERSHOOT
+        self.curvatures = gram.diagonal / (OVERSHOOT if gram.common_factor < CORRELATED else 1.0)
+        self.order = np.arange(len(self.curvatures), dtype=np.uint32)
+        self.random = np.random.default_rng(0) if gram.common_factor > SHUFFLED else None
         work = 80 * gram.matrix.nnz * (5 if gram.categories else 1)  # Slides make a sweep dearer.
         self.most = int(np.clip(len(self.curvatures) ** 3 / (work + 1), *PATIENCE))
         self.hands_over = len(self.curvatures) <= MOST_FORMED
@@ -159,11 +163,13 @@ class Sweeper:
         """Once over all coefficients, with slides after each category. Returns the worst violations met."""
         factors, worst, done = window.gram.factors, np.zeros(LANES, c.dtype), 0
         state, targets = (self.terms, c, lambdas, window.b, window.images), c[:0]
+        if self.random:
+            self.random.shuffle(self.order)
         for first, last, leaders in self.gram.categories:
             targets = targets if done else aligned(len(c), LANES)
-            sweeps.sweep(factors, self.curvatures, *state, worst, done, done := last, targets)
+            sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done : (done := last)], targets)
             sweeps.slide(factors, *state, first, last, targets, leaders)
-        sweeps.sweep(factors, self.curvatures, *state, worst, done, len(c), c[:0])
+        sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done:], c[:0])
         window.products = None
         return worst
 

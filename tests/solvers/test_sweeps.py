@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csc_array
 
 from solvers.design.factored import FactoredGram
-from solvers.engines import least_squares, restriction, screening
+from solvers.engines import least_squares, restriction, screening, separation
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
 from tests.solvers.problems import draw, kkt, request
@@ -130,3 +130,40 @@ def test_padded_columns_hold_nothing_unwritten():
     """Casting stray bytes to single precision can overflow, which numpy would warn of in the log."""
     factors = FactoredGram.of(csc_array([[0.0, 1.0, 0.0], [0.0, 2.0, 0.0]]), np.zeros((3, 0))).factors
     assert factors.data.tolist() == [1.0, 2.0, 0.0, 0.0]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+def test_columns_with_a_strong_common_factor_are_swept_in_random_orders(
+    post, precisions, monkeypatch, family
+):
+    """As counts of words all grow with a document's length. The answer is still the same every time."""
+    orders, sweep = set(), sweeper.sweeps.sweep
+    monkeypatch.setattr(sweeper.sweeps, "sweep", lambda *given: orders.add(given[8][0]) or sweep(*given))
+    random = np.random.default_rng(0)
+    X = 1.0 * random.poisson(0.05 * random.lognormal(0, 1.2, size=(300, 1)), size=(300, 400))
+    X = X[:, X.any(axis=0)]
+    y = X @ random.normal(size=X.shape[1]) + random.logistic(size=300)
+    y = y if family == "gaussian" else 1.0 * (y > 0)
+    monkeypatch.setattr(sweeper, "SHUFFLED", 3.0)
+    path, recomputed = sparse_path(post, X, y, family)
+    assert len(orders) > 10 and path == sparse_path(post, X, y, family)[0]
+    assert path["converged"] and recomputed.max() <= 1e-4
+
+
+@pytest.mark.parametrize("culprit", [None, "one", "its opposite", "a difference"])
+def test_sweeps_tell_a_flat_row_from_a_separation(post, monkeypatch, culprit):
+    """One row is far out along a true effect, and so is predicted perfectly by a finite fit."""
+    monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 10)
+    monkeypatch.setattr(separation, "MANY", 10)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 40)) * (random.random((2000, 40)) < 0.1)
+    X[0, 0] = 50
+    y = 1.0 * (2 * X[:, 0] + random.logistic(size=2000) > 0)
+    marked = y * (random.random(2000) < 0.3)
+    X[:, 7] = {None: X[:, 7], "one": marked, "its opposite": 1 - marked, "a difference": X[:, 8] + marked}[
+        culprit
+    ]
+    if not culprit:
+        monkeypatch.setattr(separation, "_flat_coefficients", None)
+    ratios = sparse_path(post, X, y, "logit", n_lambdas=4)[0]["norm_ratio"]
+    assert ratios[-1] == (None if culprit else pytest.approx(1, abs=0.01))
