@@ -116,10 +116,16 @@ class FactoredGram:
 
 
 def dwarfed_by_gram(design: Design, times: float) -> bool:
-    """Whether a dense Gram matrix would be large, and either mostly empty or so many `times` the design."""
-    if design.p <= MOST_DENSE or design.is_dense:
-        return False
-    return design.p**2 > times * design.n * design.entries_per_row or has_sparse_gram(design)
+    return design.p > MOST_DENSE and not design.is_dense and gram_outweighs(design, design.p, times)
+
+
+def gram_outweighs(design: Design, m: int, times: float) -> bool:
+    """Whether a dense Gram matrix of `m` coefficients would have so many `times` the design's entries, or its
+    factor take as many times the work of forming a sparse one."""
+    entries = design.n * design.entries_per_row
+    if m * design.p > times * entries:
+        return True
+    return m**3 > 15 * times * entries * design.entries_per_row and has_sparse_gram(design)
 
 
 def has_sparse_gram(design: Design) -> bool:

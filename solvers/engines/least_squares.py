@@ -9,7 +9,7 @@ import numpy as np
 from solvers.design.factored import FactoredGram, dwarfed_by_gram, has_sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
-from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.loss import MOST_UNSCREENED, NO_HINTS, Evaluation, Hints, Loss, Solutions
 from solvers.engines.quadratic import FEWEST_SWEPT, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.lanes import LANES
@@ -46,7 +46,7 @@ class LeastSquares(Loss):
     @lazy
     def sparse_gram(self) -> FactoredGram | None:
         """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
-        if not (self.swept and has_sparse_gram(self.design)):
+        if not ((self.swept or self.size > MOST_UNSCREENED) and has_sparse_gram(self.design)):
             return None
         return super().null_hessian(np.arange(self.size))
 
@@ -105,8 +105,7 @@ class LeastSquares(Loss):
         lambdas: Floats,
         aims: Floats,
         start: Path,
-        there: Evaluation | None = None,
-        pause: Floats | None = None,
+        hints: Hints = NO_HINTS,
     ) -> Solutions:
         known, linear, gram = start.on(working), self.null_pull[None, working], None
         sweeper: IterativeSolver | None

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from solvers.design.matrix import Design
-from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.loss import NO_HINTS, Evaluation, Hints, Loss, Solutions
 from solvers.engines.newton import Newton
 from solvers.engines.quadratic import without_intercepts
 from solvers.engines.restriction import Restriction
@@ -95,8 +95,7 @@ class Likelihood(Loss):
         lambdas: Floats,
         aims: Floats,
         start: Path,
-        there: Evaluation | None = None,
-        pause: Floats | None = None,
+        hints: Hints = NO_HINTS,
     ) -> Solutions:
         part = Restriction(self, working)
         if self.is_constant and not penalty.rest.any():
@@ -106,12 +105,12 @@ class Likelihood(Loss):
         known = part.pack(start.intercepts, start.on(working))
         steps, aims = np.append(start.lambdas, lambdas), np.append(np.zeros(len(start)), aims)
         met = None
-        if there:
+        if there := hints.there:
             met = (
                 there.deviance / 2 + self.saturated,
                 part.pack(there.intercept_pull, there.pull.take(working, axis=1)),
             )
-        return self._solved(part, Newton(part, penalty, steps, aims, known, met), len(start), pause)
+        return self._solved(part, Newton(part, penalty, steps, aims, known, met), len(start), hints.pause)
 
     def hessian(self, working: Ints, point: Path) -> Floats:
         part = Restriction(self, working)

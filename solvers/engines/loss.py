@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,17 @@ class Solutions:
     resume: "Callable[[], Solutions] | None" = None
 
 
+class Hints(NamedTuple):
+    """What `minimize` may use or ignore. `there` is the loss at its starting points. It may `pause` once the
+    last few lambdas meet these looser aims, and then returns those alone, with the way to `resume`."""
+
+    there: Evaluation | None = None
+    pause: Floats | None = None
+
+
+NO_HINTS = Hints()
+
+
 def needs_screening(size: int, n: int) -> bool:
     return size > MOST_UNSCREENED or size > max(n, 200)
 
@@ -82,14 +94,11 @@ class Loss(ABC):
         lambdas: Floats,
         aims: Floats,
         start: Path,
-        there: Evaluation | None = None,
-        pause: Floats | None = None,
+        hints: Hints = NO_HINTS,
     ) -> Solutions:
         """Minimize over the `working` coefficients, on which `penalty` acts, to violations within `aims`.
 
         `start` ends with the point to start from; solutions before it show where the path is heading.
-        `there` is the loss at those points, if it is known. It may `pause` once the last few lambdas
-        meet these looser aims. It then returns those alone, with the way to `resume`.
         """
 
     @abstractmethod

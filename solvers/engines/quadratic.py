@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy.sparse import csc_array, hstack, vstack
 
-from solvers.design.factored import FactoredGram, has_sparse_gram, sparse_gram
+from solvers.design.factored import FactoredGram, gram_outweighs, has_sparse_gram, sparse_gram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
 from solvers.kernels import intercepts, sparse
@@ -109,12 +109,7 @@ def suits_sweeps(design: Design, penalty: Penalty) -> bool:
     m = len(penalty.lower)
     if design.is_dense:
         return penalty.sweeps and m > max(3000, 2 * design.n)
-    if not (penalty.sweeps and m > FEWEST_SWEPT):
-        return False
-    entries = design.n * design.entries_per_row
-    if m * design.p > 2 * entries:
-        return True
-    return m**3 > 30 * entries * design.entries_per_row and has_sparse_gram(design)  # as a factor would
+    return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, 2)
 
 
 def factored(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.engines.checking import check
-from solvers.engines.loss import Evaluation, Loss, Solutions
+from solvers.engines.loss import Evaluation, Hints, Loss, Solutions
 from solvers.kernels.parallel import CORES, parallel_map
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -115,7 +115,7 @@ class _Block:
         drafts = large and not last and self.penalty.convex and loss.n == design.n and CORES > 1
         pause = DRAFT_AIM * self.penalty.unit * self.lambdas[-KNOWN:] if drafts else None
         part = self.penalty.select(working)
-        found = loss.minimize(part, working, self.lambdas, self.aims, front.recent, front.met, pause)
+        found = loss.minimize(part, working, self.lambdas, self.aims, front.recent, Hints(front.met, pause))
         if not (resume := found.resume):
             return self._judged(found)
         skipped = len(self.lambdas) - len(found.values)

@@ -55,6 +55,7 @@ def test_many_levels_are_swept_through_a_sparse_gram_matrix(post, monkeypatch, f
     monkeypatch.setattr(restriction, "suits_sweeps", lambda design, penalty: not design.is_dense)
     monkeypatch.setattr(loss, "MOST_UNSCREENED", [50, 4000][seed % 2])
     monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 50)
+    monkeypatch.setattr("solvers.design.factored.gram_outweighs", lambda *_: True)
     monkeypatch.setattr(least_squares, "FEWEST_SWEPT", 20)
     numbers, y = draw(seed, 400, 2, family)
     levels = np.random.default_rng(seed).integers(90, size=400)
@@ -153,7 +154,7 @@ def test_a_lasso_with_tied_levels_has_one_answer(post, fields):
 @pytest.mark.parametrize("family", ["logit", "cloglog"])
 def test_a_slow_lambda_is_not_left_with_the_hessian_of_a_later_one(post, family):
     """On a coarse grid that one can have half its curvature, and Newton's steps then swing for ever."""
-    for seed in range(12):
+    for seed in [*range(12), 52, 66, 144]:  # The last ones stall before their turn to lead.
         X, y = draw(seed, 30, 8, family, 0.9)
         X = 1.0 * (X > 1)
         X[:2] = [[0], [1]]

@@ -70,6 +70,21 @@ def test_double_precision_takes_over_where_single_falls_short(post, precisions, 
     assert path["converged"] and recomputed.max() <= 2e-6
 
 
+def test_a_lambda_that_single_precision_holds_up_gets_double(post, precisions, monkeypatch):
+    """Here its sweeps claim to converge, but leave an error that only Newton's method can see."""
+    descend = sweeper.Sweeper._descend
+
+    def coarsely(self, window, *task):
+        converged = descend(self, window, *task)
+        window.rows = window.rows * (1 + 0.01 * np.sin(1e6 * window.rows) * (window.b.dtype == np.float32))
+        return converged
+
+    monkeypatch.setattr(sweeper.Sweeper, "_descend", coarsely)
+    path, recomputed = sparse_path(post, *sparse_draw(0, "logit"), "logit")
+    assert precisions == {"float32", "float64"}
+    assert path["converged"] and recomputed.max() <= 1e-4
+
+
 @pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
 @pytest.mark.parametrize("aim", [1e-2, 0.5])
 def test_drafted_blocks_are_finished(post, precisions, monkeypatch, family, aim):
@@ -154,6 +169,7 @@ def test_columns_with_a_strong_common_factor_are_swept_in_random_orders(
 def test_sweeps_tell_a_flat_row_from_a_separation(post, monkeypatch, culprit):
     """One row is far out along a true effect, and so is predicted perfectly by a finite fit."""
     monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 10)
+    monkeypatch.setattr("solvers.design.factored.gram_outweighs", lambda *_: True)
     monkeypatch.setattr(separation, "MANY", 10)
     random = np.random.default_rng(0)
     X = random.normal(size=(2000, 40)) * (random.random((2000, 40)) < 0.1)
