@@ -5,7 +5,7 @@ from functools import partial
 from benchmarks.cases import Comparison, path_and_cv
 from benchmarks.peers import ADELIE, GLMNET
 from benchmarks.suites.glm import GLMNET_LOGISTIC
-from benchmarks.suites.least_squares import NARROW
+from benchmarks.suites.least_squares import ADELIE_GRAM, NARROW
 from benchmarks.workloads import real
 
 PEERS = {
@@ -37,9 +37,11 @@ TABLES = [
     ("modeldata hpc_data class multinomial", "", ""),
 ]
 SPARSE = ("Sacramento", "hotel_rates", "Chem97")  # The peers get their levels as sparse columns.
+TINY = ("Hitters", "College", "CPS1988")  # A request itself takes much of a peer's time in process.
 
 CASES: list[Comparison] = []
 for words, drop, categorical in TABLES:
     package, name, target, family = words.split()
     table = partial(real, package, name, target, family, drop=drop.split(), categorical=categorical.split())
-    CASES += path_and_cv(f"{name} {family}", table, (GLMNET, ADELIE) if name in SPARSE else PEERS[family])
+    peers = (GLMNET, ADELIE) if name in SPARSE else PEERS[family]
+    CASES += path_and_cv(f"{name} {family}", table, peers, served=ADELIE_GRAM if name in TINY else None)

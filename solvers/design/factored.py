@@ -121,11 +121,12 @@ def dwarfed_by_gram(design: Design, times: float) -> bool:
 
 def gram_outweighs(design: Design, m: int, times: float) -> bool:
     """Whether a dense Gram matrix of `m` coefficients would have so many `times` the design's entries, or its
-    factor take as many times the work of forming a sparse one."""
+    factor take as many times the work of forming and sweeping a sparse one."""
     entries = design.n * design.entries_per_row
     if m * design.p > times * entries:
         return True
-    return m**3 > 15 * times * entries * design.entries_per_row and has_sparse_gram(design)
+    work = entries * design.entries_per_row + 30 * _even_entries(design)
+    return m**3 > 15 * times * work and has_sparse_gram(design)
 
 
 def has_sparse_gram(design: Design) -> bool:
