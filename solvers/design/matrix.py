@@ -96,11 +96,10 @@ class Design:
 
     def packed(self) -> "Design":
         """For many passes over a small design: one dense copy, where that is quicker than its blocks."""
-        if (len(self.blocks) < 2 and self.is_dense) or self.n * self.p > MOST_PACKED:
-            return self
-        return (
-            Design.of(self.columns(np.arange(self.n))) if self.p < self.entries_per_row + MOST_ZEROS else self
-        )
+        small = self.n * self.p <= MOST_PACKED and self.p < self.entries_per_row + MOST_ZEROS
+        if small and (len(self.blocks) > 1 or not self.is_dense):
+            return Design.of(self.columns(np.arange(self.n)))
+        return self
 
     def take(self, rows: Ints) -> "Design":
         """A copy of these sorted rows."""

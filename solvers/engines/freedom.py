@@ -29,10 +29,8 @@ def freedom_by_elimination(
     border, own = hstack([gram.matrix[:, rest], csc_array(q)], format="csr"), np.append(l2[rest], 0.0)
     corner = np.vstack([border[rest].toarray(), np.append(q[rest], 1.0)])
     corner += 1e-12 * np.diag(corner.diagonal() * (own == 0))  # Unpenalized columns may be collinear.
-    across, rows = (
-        Design(len(levels), [Sparse.of(border[levels])], [np.arange(len(own))]),
-        np.arange(len(levels)),
-    )
+    rows = np.arange(len(levels))
+    across = Design(len(levels), [Sparse.of(border[levels])], [np.arange(len(own))])
     if across.entries_per_row > across.p / 6:
         across = Design.of(across.columns(rows))
     stiffness = gram.factors.gross[levels] / l2[levels]

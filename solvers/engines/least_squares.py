@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from solvers.design.factored import FactoredGram, dwarfed_by_gram, has_sparse_gram
+from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
+from solvers.design.sparsity import dwarfed_by_gram, has_sparse_gram
 from solvers.engines.loss import MOST_UNSCREENED, NO_HINTS, Evaluation, Hints, Loss, Solutions
 from solvers.engines.quadratic import FEWEST_SWEPT, suits_sweeps
 from solvers.kernels.extrapolation import straight_on

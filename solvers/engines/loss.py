@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.design.factored import FactoredGram, dwarfed_by_gram
+from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
+from solvers.design.sparsity import dwarfed_by_gram
 from solvers.engines.quadratic import factored
 from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty

@@ -7,9 +7,10 @@ from typing import cast
 import numpy as np
 from scipy.sparse import csc_array, hstack, vstack
 
-from solvers.design.factored import FactoredGram, gram_outweighs, has_sparse_gram, sparse_gram
+from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
+from solvers.design.sparsity import gram_outweighs, has_sparse_gram, sparse_gram
 from solvers.kernels import intercepts, sparse
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver

@@ -134,14 +134,14 @@ def sweep(
     scale, zero = load(lambdas, 0), splat(data.dtype.type(0))
     least, most = zero, load(worst, 0)
     for j in order:
-        if not curvatures[j] > 0:
-            continue
         old, curvature = load(b, j * LANES), splat(curvatures[j])
         penalty = _penalty(terms, j, scale)
         pull = load(c, j * LANES) - _product(starts, places, data, q, j, images)
         if len(targets):
             drift = splat(q[j, 0]) * load(images, len(b) * LANES)
             store(targets, j * LANES, pull + splat(gross[j]) * old - drift)
+        if not curvatures[j] > 0:
+            continue
         new = _minimum(pull + curvature * old, curvature, penalty)
         change = new - old
         if nonzero(change):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solvers.design.encoding import Encoding
-from solvers.design.factored import dwarfed_by_gram
 from solvers.design.matrix import Design
 from solvers.design.moments import Moments, sums_by_fold
+from solvers.design.sparsity import dwarfed_by_gram
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss, needs_screening

@@ -6,9 +6,9 @@ from scipy import sparse
 
 from solvers.design import encoding, rounded
 from solvers.design.blocks import Dense, Sparse
-from solvers.design.factored import has_sparse_gram
 from solvers.design.learning import learn_encoding
 from solvers.design.matrix import Design
+from solvers.design.sparsity import has_sparse_gram
 from solvers.types import mapped
 from solvers.types.table import Labels, Table
 from tests.solvers.problems import draw, request

@@ -98,7 +98,7 @@ def test_sweeps_find_the_same_norm_ratio_as_a_triangle(post, monkeypatch, family
     with monkeypatch.context() as patch:
         patch.setattr("solvers.engines.plain.triangle", None)
         swept = post("/v1/path", body)["norm_ratio"]
-    monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 4000)
+    monkeypatch.setattr("solvers.design.sparsity.MOST_DENSE", 4000)
     assert (swept[-1] is None) == nest
     exact = post("/v1/path", body)["norm_ratio"]
     assert swept == (exact if nest else pytest.approx(exact, rel=1e-4))

@@ -168,8 +168,8 @@ def test_columns_with_a_strong_common_factor_are_swept_in_random_orders(
 @pytest.mark.parametrize("culprit", [None, "one", "its opposite", "a difference"])
 def test_sweeps_tell_a_flat_row_from_a_separation(post, monkeypatch, culprit):
     """One row is far out along a true effect, and so is predicted perfectly by a finite fit."""
-    monkeypatch.setattr("solvers.design.factored.MOST_DENSE", 10)
-    monkeypatch.setattr("solvers.design.factored.gram_outweighs", lambda *_: True)
+    monkeypatch.setattr("solvers.design.sparsity.MOST_DENSE", 10)
+    monkeypatch.setattr("solvers.design.sparsity.gram_outweighs", lambda *_: True)
     monkeypatch.setattr(separation, "MANY", 10)
     random = np.random.default_rng(0)
     X = random.normal(size=(2000, 40)) * (random.random((2000, 40)) < 0.1)
