@@ -21,6 +21,7 @@ from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
 
 WINDOW = 8
+SPAN = 0.3  # of the leading lambda: lower ones share little with it, and fill only half a window
 MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
@@ -85,7 +86,8 @@ class Newton:
             if tally:
                 tally.reach(head)
             struggling = state.passes[head] > 3 * PATIENCE
-            self._admit(min(head + (1 if struggling else self.window), len(self.lambdas)))
+            near = max(np.count_nonzero(self.lambdas[head:] >= SPAN * self.lambdas[head]), WINDOW // 2)
+            self._admit(min(head + (1 if struggling else min(self.window, near)), len(self.lambdas)))
             live = slice(head, head + 1 if struggling else self.started)
             self._step(live)
             state.stalls[head + 1 :] = 0  # Only the leading lambda can ask for a better Hessian.
