@@ -11,6 +11,8 @@ from solvers.types.arrays import Floats
 from solvers.types.watch import need_memory
 
 MOST_DENSE = 1000  # columns
+# How many times a design's entries a dense Gram matrix is worth: if it serves a few steps, or a whole path.
+BRIEFLY, ALONG_A_PATH = 2, 7
 
 
 def dwarfed_by_gram(design: Design, times: float) -> bool:

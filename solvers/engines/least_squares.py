@@ -9,8 +9,16 @@ import numpy as np
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
-from solvers.design.sparsity import dwarfed_by_gram, has_sparse_gram
-from solvers.engines.loss import MOST_UNSCREENED, NO_HINTS, Evaluation, Hints, Loss, Solutions
+from solvers.design.sparsity import BRIEFLY, dwarfed_by_gram, has_sparse_gram
+from solvers.engines.loss import (
+    MOST_UNSCREENED,
+    NO_HINTS,
+    Evaluation,
+    Hints,
+    Loss,
+    Solutions,
+    needs_screening,
+)
 from solvers.engines.quadratic import FEWEST_SWEPT, suits_sweeps
 from solvers.kernels.extrapolation import straight_on
 from solvers.kernels.lanes import LANES
@@ -45,6 +53,11 @@ class LeastSquares(Loss):
         return self.get_weights()
 
     @lazy
+    def dense_gram(self) -> Floats | None:
+        """For a method that cannot sweep: a tall problem's `gram`, even if it came without."""
+        return None if needs_screening(self.size, self.n) else self.gram_of(np.arange(self.size))
+
+    @lazy
     def sparse_gram(self) -> FactoredGram | None:
         """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
         if not ((self.swept or self.size > MOST_UNSCREENED) and has_sparse_gram(self.design)):
@@ -53,7 +66,7 @@ class LeastSquares(Loss):
 
     @lazy
     def swept(self) -> bool:
-        return self.gram is None and dwarfed_by_gram(self.design, 2)
+        return self.gram is None and dwarfed_by_gram(self.design, BRIEFLY)
 
     def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
-from solvers.design.sparsity import dwarfed_by_gram
+from solvers.design.sparsity import BRIEFLY, dwarfed_by_gram
 from solvers.engines.quadratic import factored
 from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty
@@ -131,7 +131,7 @@ class Loss(ABC):
     @lazy
     def swept(self) -> bool:
         """Whether sweeps are far quicker than a factor of all its columns."""
-        return dwarfed_by_gram(self.design, 2)
+        return dwarfed_by_gram(self.design, BRIEFLY)
 
     def among(self, columns: Ints) -> "Loss":
         """The same loss on these sorted columns alone."""

@@ -86,7 +86,7 @@ class Newton:
             if tally:
                 tally.reach(head)
             struggling = state.passes[head] > 3 * PATIENCE
-            near = max(np.count_nonzero(self.lambdas[head:] >= SPAN * self.lambdas[head]), WINDOW // 2)
+            near = max(int((self.lambdas[head:] >= SPAN * self.lambdas[head]).sum()), WINDOW // 2)
             self._admit(min(head + (1 if struggling else min(self.window, near)), len(self.lambdas)))
             live = slice(head, head + 1 if struggling else self.started)
             self._step(live)

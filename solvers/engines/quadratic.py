@@ -10,7 +10,7 @@ from scipy.sparse import csc_array, hstack, vstack
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
-from solvers.design.sparsity import gram_outweighs, has_sparse_gram, sparse_gram
+from solvers.design.sparsity import BRIEFLY, gram_outweighs, has_sparse_gram, sparse_gram
 from solvers.kernels import intercepts, sparse
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
@@ -110,7 +110,7 @@ def suits_sweeps(design: Design, penalty: Penalty) -> bool:
     m = len(penalty.lower)
     if design.is_dense:
         return penalty.sweeps and m > max(3000, 2 * design.n)
-    return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, 2)
+    return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, BRIEFLY)
 
 
 def factored(

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from solvers.engines.likelihood import Likelihood
 
 PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
+LONGEST_STEP = 1e3  # in its predictor, that a row asks for where it is far off and has lost its curvature
 
 Sums = tuple[Floats, Floats, Floats]
 
@@ -110,11 +111,13 @@ class Restriction:
         """The second-order model around `centre`, or around `start` if that is out of range."""
         whole, design, m = self.whole, self.design, len(self.working)
         eta = self.eta(centre)
-        if not np.isfinite(weigh(*whole.family.loss(eta[None], whole.y), whole.weights)[0][0]):
-            eta = self.eta(start)
+        losses, scores = whole.family.loss(eta[None], whole.y)
+        if not np.isfinite(weigh(losses, scores, whole.weights)[0][0]):
+            eta, scores = self.eta(start), np.zeros_like(scores)
         if self.predictors == 1:
             weights = whole.weights * whole.family.curvature(eta, whole.y)(0, 0)
             weights[~np.isfinite(weights)] = 0
+            weights = np.fmax(weights, np.abs(scores[0, 0]) / LONGEST_STEP)
             if penalty.matrix_free:
                 return Quadratic.matrix_free(design, np.sqrt(weights)[None, None], whole.intercept, penalty)
             if design.is_dense and penalty.prefers_root(whole.n):

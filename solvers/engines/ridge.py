@@ -126,10 +126,6 @@ class RidgeSystem:
         return self.loss.design.p <= self.loss.n and self.loss.swept
 
     @property
-    def decomposed(self) -> bool:
-        return self.decomposable and not self.swept
-
-    @property
     def unbounded(self) -> bool:
         return bool(np.isinf(self.penalty.lower).all() and np.isinf(self.penalty.upper).all())
 
@@ -151,7 +147,7 @@ class RidgeSystem:
 
     def span(self) -> tuple[float, float]:
         """Lambdas at which the degrees of freedom are within 0.01 of none, and within 1% of the rank."""
-        if self.decomposed:
+        if self.decomposable:
             values = self.spectrum.values[self.spectrum.penalized > 0]
         else:  # Each column's own curvature gives the sum exactly, and a guess at the least.
             used = np.flatnonzero(self.penalty.l2 * self.loss.spread)
@@ -160,8 +156,15 @@ class RidgeSystem:
             )
             values = first * self.loss.spread[used] ** 2 / self.penalty.l2[used]
         values = values[values > 1e-11 * values.max(initial=0.0)]
-        share = 1e-3 if self.swept else 1e-2  # Crossed levels are softer together than each is alone.
-        return (100 * float(values.sum()), share * float(values.min())) if len(values) else (1.0, 1e-4)
+        if not len(values):
+            return 1.0, 1e-4
+        top, end = 100 * float(values.sum()), 1e-2 * float(values.min())
+        if self.decomposable:
+            return top, end
+        # Past its softest direction, each decade gains a tenth of the last. Collinear columns gain more.
+        gains = np.diff(self.freedom(end * 10.0 ** -np.arange(-1, 7)))
+        decades = np.flatnonzero(gains[1:] > 0.12 * gains[:-1] + 0.05).max(initial=-2) + 2
+        return top, end * 10.0 ** -int(decades)
 
     def freedom(self, lambdas: Floats) -> Floats:
         """The effective degrees of freedom, or NaN where they are out of reach."""
@@ -188,7 +191,7 @@ class RidgeSystem:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
-        if not (self.decomposed and (self.rotation or isinstance(loss, LeastSquares))):
+        if self.swept or not (self.decomposable and (self.rotation or isinstance(loss, LeastSquares))):
             return iterated(lambdas, start)
         need_path(len(lambdas), loss.size)
         path = self._square_path(lambdas, tolerance)

@@ -65,7 +65,7 @@ class Curved(PenaltyMethod):
         done = (np.abs(anchors.lambdas - lambdas) <= SAME * lambdas) & (anchors.kkt <= 0.99 * tolerance)
         if (done | (above >= trunk.reach)).all():
             return replace(anchors, lambdas=lambdas)
-        if problem.by_moments:
+        if problem.is_tall_least_squares:
             return _stepped(problem.loss, self.curve(problem), anchors, lambdas, tolerance)
         return join(
             [

@@ -8,7 +8,7 @@ import numpy as np
 from solvers.design.encoding import Encoding
 from solvers.design.matrix import Design
 from solvers.design.moments import Moments, sums_by_fold
-from solvers.design.sparsity import dwarfed_by_gram
+from solvers.design.sparsity import ALONG_A_PATH, dwarfed_by_gram
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss, needs_screening
@@ -92,9 +92,12 @@ class Problem:
         return (self.n - self.sample.study.intercept) * self.df_per_column
 
     @lazy
+    def is_tall_least_squares(self) -> bool:
+        return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
+
+    @lazy
     def by_moments(self) -> bool:
-        tall = self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
-        return tall and not dwarfed_by_gram(self.layout.design, 7)
+        return self.is_tall_least_squares and not dwarfed_by_gram(self.layout.design, ALONG_A_PATH)
 
     @lazy
     def shared(self) -> dict[Hashable, Path]:

@@ -102,3 +102,22 @@ def test_sweeps_find_the_same_norm_ratio_as_a_triangle(post, monkeypatch, family
     assert (swept[-1] is None) == nest
     exact = post("/v1/path", body)["norm_ratio"]
     assert swept == (exact if nest else pytest.approx(exact, rel=1e-4))
+
+
+@pytest.mark.parametrize("most_decomposed", [4000, 1000])
+def test_ridges_grid_reaches_the_soft_directions_of_collinear_columns(post, monkeypatch, most_decomposed):
+    """The response follows the small difference of two columns, which only a tiny lambda lets through."""
+    monkeypatch.setattr("solvers.engines.ridge.MOST_UNSCREENED", most_decomposed)
+    body, Z, _ = levels_request("gaussian", (1010, 5))
+    body["data"]["columns"] |= {"b": (Z[:, 0] + 1e-3 * Z[:, 1]).tolist(), "y": Z[:, 1].tolist()}
+    assert post("/v1/path", body | {"method": "ridge", "n_lambdas": 8})["deviance_explained"][-1] > 0.95
+
+
+def test_a_row_that_lost_its_curvature_does_not_derail_newton(post):
+    """With no intercept, the first lambdas leave thin levels' counts far from their means."""
+    random = np.random.default_rng(1)
+    levels = np.append(np.arange(700), 700 * random.random(7300) ** 3).astype(int)
+    y = random.poisson(np.exp(0.3 * random.normal(size=700)[levels] + 2.5))
+    data = {"columns": {"g": [f"g{k}" for k in levels], "y": y.tolist()}}
+    body = {"data": data, "target": "y", "family": "poisson", "intercept": False}
+    assert post("/v1/path", body | {"lambdas": np.geomspace(0.3, 3e-5, 10).tolist()})["converged"]

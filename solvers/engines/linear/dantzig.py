@@ -43,8 +43,10 @@ class DantzigProgram(Program):
 
     def block(self, columns: Ints, rows: Ints) -> Floats:
         """Most of it was in the last block too."""
-        if self.loss.gram is not None:
-            return self.loss.gram[np.ix_(columns, rows)] / self.lengths[columns, None] / self.lengths[rows]
+        if self.loss.dense_gram is not None:
+            return (
+                self.loss.dense_gram[np.ix_(columns, rows)] / self.lengths[columns, None] / self.lengths[rows]
+            )
         (last_columns, last_rows, last), block = self._last, np.empty((len(columns), len(rows)))
         old_columns, old_rows = np.isin(columns, last_columns), np.isin(rows, last_rows)
         kept = last[np.isin(last_columns, columns)].compress(np.isin(last_rows, rows), axis=1)
@@ -56,8 +58,8 @@ class DantzigProgram(Program):
 
     def times(self, columns: Ints, x: Floats) -> Floats:
         loss, x = self.loss, x / self.lengths[columns]
-        if loss.gram is not None:
-            return Design.of(loss.gram).select(columns).times(x) / self.lengths
+        if loss.dense_gram is not None:
+            return Design.of(loss.dense_gram).select(columns).times(x) / self.lengths
         return loss.design.dots(loss.design.select(columns).times(x) * loss.weights) / self.lengths
 
     def dots(self, duals: Floats) -> Floats:
