@@ -119,7 +119,10 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         if method.own_loss:
             point = method.own_loss.plain(problem, columns, start)
         else:
-            point = plain_point(loss, columns, *problem.bounds, 1e-6, start)
+            # A separation among light rows pulls so little that a looser fit would stop short of it.
+            weights = problem.sample.weights
+            lightest = max(weights.min() / weights.mean(), 1e-6) if can_separate(loss) else 1.0
+            point = plain_point(loss, columns, *problem.bounds, 1e-6 * lightest, start)
     except Refusal:
         return np.nan
     b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)

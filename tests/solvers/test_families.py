@@ -118,6 +118,14 @@ def test_a_path_has_a_norm_ratio_just_where_the_plain_fit_exists(client, post, f
     assert exists == {True, False}
 
 
+def test_a_separation_among_light_rows_leaves_no_norm_ratio(post):
+    X, y = draw(0, 400, 3, "poisson")
+    marked = np.isin(np.arange(400), np.flatnonzero(y == 0)[:3])
+    X[:, 2] = X[:, 1] + marked
+    body = request(X, y, "poisson", weights=np.where(marked, 1e-4, 1.0), n_lambdas=3)
+    assert set(post("/v1/path", body)["norm_ratio"]) == {None}
+
+
 def test_a_plain_glm_with_too_few_rows_is_refused_by_their_count(post):
     body = request(*draw(0, 20, 30, "logit"), "logit", method="ols")
     assert "31 coefficients need at least as many rows" in post("/v1/cv", body, 422)["detail"]
