@@ -65,7 +65,7 @@ class Model:
         )
         return Prediction(link, mean, labels, unseen, self._range_notices(table))
 
-    def narrowed(self, table: Table) -> "Model":
+    def narrowed(self, table: Table) -> Model:
         """Without the features that have no effect. A term that the table supplies stays, to be checked."""
         encoding, widths = self.encoding, np.diff(self.encoding.starts)
         kept = np.zeros(len(widths), bool)

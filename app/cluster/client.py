@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
@@ -21,9 +21,6 @@ from app.storage.store import Store
 from solvers.kernels.spreading import spread_over
 from solvers.types.errors import Refusal
 from solvers.types.watch import checkpoint
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.05
@@ -66,7 +63,7 @@ class DaskCluster:
                 self._give_up(error)
                 return 0
 
-    def map(self, step: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
+    def map[T, R](self, step: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
         waiting = dict(enumerate(items))
         for _ in range(_SENDINGS):
             if not waiting or not (places := self.places()):
@@ -83,7 +80,9 @@ class DaskCluster:
                     del waiting[position]
                     yield position, result
 
-    def _submit(self, step: Callable[[T], R], items: dict[int, T], size: int) -> dict[Future, list[int]]:
+    def _submit[T, R](
+        self, step: Callable[[T], R], items: dict[int, T], size: int
+    ) -> dict[Future, list[int]]:
         parcel, arrays = pack((step, np.geterr()), self._store)
         with self._lock:
             sent = self._sent = {name: self._array(name, array) for name, array in arrays.items()}

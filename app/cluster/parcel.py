@@ -9,6 +9,7 @@ import hashlib
 import io
 import pickle
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import cloudpickle
@@ -17,7 +18,6 @@ from numpy.typing import NDArray
 
 from app.storage.layout import MappedFile, content_of
 from app.storage.store import Store
-from solvers.types.lazy import lazy
 
 Bytes = NDArray[np.uint8]
 
@@ -83,4 +83,4 @@ class _Packer(cloudpickle.Pickler):
 
 
 def _is_lazy(kind: type, name: str) -> bool:
-    return isinstance(getattr(kind, name, None), lazy)
+    return isinstance(getattr(kind, name, None), cached_property)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -18,13 +18,11 @@ from app.schemas.encoding import to_json
 from app.schemas.parsing import Body, parse
 from app.services.context import Context
 
-S = TypeVar("S", bound=Schema)
-
 _QUICK = ("fit", "predict")  # On a small body, these mostly take a millisecond.
 
 
 @dataclass(frozen=True)
-class Operation(Generic[S]):
+class Operation[S: Schema]:
     """`POST /v1/{name}`. The service's docstring describes it, and `examples/{name}.json` shows it.
 
     `answer` documents what the service returns. The tests hold it to that; a request does not pay for it.

@@ -3,7 +3,6 @@
 import asyncio
 import io
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -18,8 +17,6 @@ from app.work.task import MOMENT
 from solvers.types.errors import Refusal, TooLarge, quoted
 from solvers.types.watch import need_memory
 
-R = TypeVar("R")
-
 SILENCE_SECONDS = 60
 
 _LONG_BYTES = 1 << 23  # A body that takes more than a moment to read.
@@ -31,7 +28,7 @@ def context_of(request: Request) -> Context:
     return request.app.state.context_for(request.scope["owner"])
 
 
-async def with_body(request: Request, work: Callable[[Body], R], often_quick: bool = False) -> R:
+async def with_body[R](request: Request, work: Callable[[Body], R], often_quick: bool = False) -> R:
     """Parsing, solving and writing happen in the pool, unless they take next to no time."""
     state, packed = request.app.state, is_gzipped(request)
     task, body, limit = RequestTask(state.pool), bytearray(), state.settings.max_body_bytes
@@ -75,7 +72,7 @@ async def received(request: Request, limit: int, setting: str) -> AsyncIterator[
         raise TooLarge(f"The body is over the limit of {limit:,} bytes ({setting}).")
 
 
-async def in_pool(request: Request, task: RequestTask, work: Callable[[], R], size: int) -> R:
+async def in_pool[R](request: Request, task: RequestTask, work: Callable[[], R], size: int) -> R:
     """Stops the work if the caller hangs up. The body, of `size` bytes, must have been read."""
 
     async def listen() -> None:

@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from pydantic import PlainValidator, ValidationError
@@ -17,7 +17,6 @@ from app.tables.values import ANYTHING
 from solvers.types.errors import Refusal
 from solvers.types.watch import need_memory
 
-S = TypeVar("S", bound=Schema)
 Body = bytes | bytearray
 Place = tuple[str | int, ...]
 
@@ -45,7 +44,7 @@ def undecoded(shape: Any) -> Any:
     return Annotated[msgspec.Raw, PlainValidator(lambda raw: raw, json_schema_input_type=shape), _UNDECODED]
 
 
-def parse(body: Body, schema: type[S]) -> S:
+def parse[S: Schema](body: Body, schema: type[S]) -> S:
     if body.startswith(BOM_UTF8):
         body = body[len(BOM_UTF8) :]
     try:
@@ -58,7 +57,7 @@ def parse(body: Body, schema: type[S]) -> S:
     return validate(fields, schema)
 
 
-def validate(fields: Any, schema: type[S], *at: str) -> S:
+def validate[S: Schema](fields: Any, schema: type[S], *at: str) -> S:
     try:
         return schema.model_validate(fields)
     except ValidationError as error:

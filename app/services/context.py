@@ -13,7 +13,7 @@ class Context:
     models: Models
 
     @classmethod
-    def of(cls, store: Store, owner: str) -> "Context":
+    def of(cls, store: Store, owner: str) -> Context:
         """Each owner has a part of the store, and no id reaches outside it."""
         own = store.under("owners", owner) if owner else store
         return cls(Datasets(own), Models(own))

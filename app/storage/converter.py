@@ -31,7 +31,7 @@ _LOOK_SECONDS = 0.02
 class Converter:
     """Keeps a worker waiting, so that a small upload does not pay for its start."""
 
-    def __enter__(self) -> "Converter":
+    def __enter__(self) -> Converter:
         self._idle = [_start()]
         return self
 
@@ -66,7 +66,7 @@ class Converter:
             raise TooLarge(text) if outcome == "too_large" else Refusal(text)
         return text
 
-    def _take(self) -> "Popen[bytes]":
+    def _take(self) -> Popen[bytes]:
         with suppress(IndexError):
             while (worker := self._idle.pop()).poll() is not None:
                 _stop(worker)
@@ -74,7 +74,7 @@ class Converter:
         return _start()
 
 
-def _awaited(worker: "Popen[bytes]") -> bytes:
+def _awaited(worker: Popen[bytes]) -> bytes:
     """Its reply. Meanwhile its memory counts as the request's, which may also be stopped."""
     assert worker.stdout is not None
     with DefaultSelector() as selector:
@@ -85,7 +85,7 @@ def _awaited(worker: "Popen[bytes]") -> bytes:
     return worker.stdout.readline()
 
 
-def _start() -> "Popen[bytes]":
+def _start() -> Popen[bytes]:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     # What a library prints may quote the file, so it stays out of the log.
     return Popen(
@@ -93,7 +93,7 @@ def _start() -> "Popen[bytes]":
     )
 
 
-def _stop(worker: "Popen[bytes]") -> None:
+def _stop(worker: Popen[bytes]) -> None:
     with worker:
         worker.kill()
 

@@ -47,5 +47,5 @@ class Copies:
                 total -= facts.st_size
 
     @cached_property
-    def _temporary(self) -> "tempfile.TemporaryDirectory[str]":
+    def _temporary(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="shrinkd-")

@@ -15,7 +15,7 @@ import hashlib
 import secrets
 from contextlib import suppress
 from time import time
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -32,9 +32,6 @@ _ORPHAN_SECONDS = 3600  # A submission that is not complete by then never will b
 
 class _Document(msgspec.Struct, kw_only=True):
     version: int = VERSION
-
-
-D = TypeVar("D", bound=_Document)
 
 
 class Job(_Document):
@@ -170,7 +167,7 @@ class Jobs:
         if self._id_of(key_name) == job_id:
             self.store.delete("jobs", "keys", key_name)
 
-    def _read(self, kind: type[D], job_id: str, name: str) -> D | None:
+    def _read[D: _Document](self, kind: type[D], job_id: str, name: str) -> D | None:
         try:
             content = self.store.read(*_at(job_id, name))
         except FileNotFoundError:

@@ -28,7 +28,7 @@ def _reaching() -> Iterator[None]:
     """Each kind of store has errors of its own for being out of reach."""
     try:
         yield
-    except (FileNotFoundError, FileExistsError, MemoryError, Halt):
+    except FileNotFoundError, FileExistsError, MemoryError, Halt:
         raise
     except Exception as error:
         if is_disk_full(error):
@@ -49,7 +49,7 @@ class Store:
         self._copies = Copies(cache_bytes)
         self._prefix: tuple[str, ...] = ()
 
-    def under(self, *key: str) -> "Store":
+    def under(self, *key: str) -> Store:
         """The part of this store below a key."""
         part = copy.copy(self)
         part._prefix = self._checked(key)

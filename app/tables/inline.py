@@ -152,7 +152,7 @@ def _cells(records: list[Any], names: Sequence[str]) -> list[Any]:
         if set(map(len, records)) == {len(names)}:
             found = map(itemgetter(*names), records)
             return list(chain.from_iterable(found) if len(names) > 1 else found)
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         pass
     return []
 

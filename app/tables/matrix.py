@@ -77,7 +77,7 @@ def batches(rows: Sequence[msgspec.Raw]) -> Iterator[tuple[int, int, bytes]]:
 
 
 def incomplete(names: Sequence[str], numbers: Floats) -> frozenset[str]:
-    return frozenset(names[j] for j in np.isnan(numbers.min(axis=1)).nonzero()[0])
+    return frozenset(names[j] for j in np.isnan(numbers.min(axis=1)).nonzero()[0].tolist())
 
 
 def _names(given: list[str] | None, width: int) -> list[str]:

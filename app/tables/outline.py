@@ -6,21 +6,18 @@ lock throughout. In a long text, an array or object is therefore only checked by
 
 import re
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 Json = msgspec.Raw | bytes | bytearray | memoryview
-K = TypeVar("K")
-T = TypeVar("T")
 
 _CHUNK_BYTES = 1 << 18
 _MOST_SPANS = 10_000  # Each takes as long as msgspec does over a few thousand bytes.
 _NOT_JSON = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity', re.DOTALL)
 
 
-def split(decoder: "msgspec.json.Decoder[dict[K, msgspec.Raw]]", raw: Json) -> dict[K, msgspec.Raw]:
+def split[K](decoder: msgspec.json.Decoder[dict[K, msgspec.Raw]], raw: Json) -> dict[K, msgspec.Raw]:
     """What the decoder makes of an object. Of a long one it sees `[0]`, `[1]`, … for what is nested."""
     if len(raw) > _CHUNK_BYTES and (spans := _nested(text := memoryview(raw))):
         outline, done = bytearray(), 0
@@ -35,7 +32,7 @@ def split(decoder: "msgspec.json.Decoder[dict[K, msgspec.Raw]]", raw: Json) -> d
     return decoded(decoder, raw)
 
 
-def decoded(decoder: "msgspec.json.Decoder[T]", raw: Json) -> T:
+def decoded[T](decoder: msgspec.json.Decoder[T], raw: Json) -> T:
     """Python writes `NaN` and `Infinity`, which are not JSON. As 1e999 they parse, and are then refused with
     their place named."""
     try:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import call
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -23,7 +23,6 @@ from solvers.types.table import Column, Labels
 from solvers.types.watch import need_memory
 
 Members = dict[str, msgspec.Raw]
-T = TypeVar("T")
 
 NUMBER = "a number"
 
@@ -57,7 +56,7 @@ def about(raw: Json, byte: bytes) -> int:
     return 0 if len(raw) < 1 << 18 else memoryview(raw)[::_STRIDE].tobytes().count(byte) * _STRIDE
 
 
-def decode(decoder: "msgspec.json.Decoder[T]", raw: Json, expected: str, *at: str | int) -> T:
+def decode[T](decoder: msgspec.json.Decoder[T], raw: Json, expected: str, *at: str | int) -> T:
     try:
         return decoded(decoder, raw)
     except _UNREADABLE as error:
@@ -141,7 +140,7 @@ def if_numbers(values: Sequence[Any]) -> Floats | None:
     """The values, provided that each is a finite number."""
     try:
         numbers = packed(msgspec.convert(values, list[float]))
-    except (msgspec.ValidationError, OverflowError):
+    except msgspec.ValidationError, OverflowError:
         return None
     return numbers if np.isfinite(numbers).all() else None
 
@@ -222,7 +221,7 @@ def read_array(raw: Json, name: str, *at: str | int) -> tuple[Column, bool]:
         return numbers, False
     try:
         return packed(_NUMBERS.decode(raw)), False
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         values = decode_array(raw, f"an array for {quoted([name])}, with one value a row", *at)
     reader = ColumnReader(name, np.empty(len(values)), (*at, ...))
     reader.read(values)

@@ -10,15 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from threading import Lock, get_ident
 from time import thread_time
-from typing import TypeVar
 
 from app.errors import Busy
 from app.settings import Settings
 from app.work.budget import Budget
 from app.work.lane import Lane
 from app.work.task import MOMENT, Task
-
-R = TypeVar("R")
 
 _OVERDUE = (
     "The request took longer than the limit of {:g} s (SHRINKD_MAX_REQUEST_SECONDS). "
@@ -39,7 +36,7 @@ class Pool:
         if len(self.tasks) + others >= (most := self.settings.max_requests):
             raise Busy(f"{most} requests are under way, the limit (SHRINKD_MAX_REQUESTS). Try again.")
 
-    def submit(self, task: "RequestTask", work: Callable[[], R], long: bool) -> Future[R]:
+    def submit[R](self, task: RequestTask, work: Callable[[], R], long: bool) -> Future[R]:
         self.require_room()
         self.tasks.add(task)
         return self._threads.submit(copy_context().run, task.run_in, self.long if long else self.short, work)
@@ -59,7 +56,7 @@ class RequestTask(Task):
         self._lane: Lane | None = None
         self._clocks: dict[int, float] = {}
 
-    def run_in(self, lane: Lane, work: Callable[[], R]) -> R:
+    def run_in[R](self, lane: Lane, work: Callable[[], R]) -> R:
         def in_turn() -> R:
             self._move(lane)
             self.check_stop()

@@ -8,13 +8,10 @@ stored anything, it is dropped, and starts over in the pool.
 import asyncio
 from collections.abc import Callable
 from time import monotonic
-from typing import TypeVar
 
 from app.errors import Halt
 from app.work.pool import Pool
 from app.work.task import Task
-
-R = TypeVar("R")
 
 MOST_BYTES = 1 << 15  # of a body
 
@@ -47,7 +44,7 @@ class Quick:
         self._pool, self._is_open = pool, is_open
         self._turn, self._waiting = asyncio.Lock(), 0
 
-    async def attempt(self, work: Callable[[], R]) -> R | None:
+    async def attempt[R](self, work: Callable[[], R]) -> R | None:
         self._pool.require_room(self._waiting)
         self._waiting += 1
         try:

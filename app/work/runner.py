@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from threading import Event, Lock, Thread
 from time import monotonic, sleep, time
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,6 @@ from app.work.budget import Budget
 from app.work.task import Task
 from solvers.types.watch import need_memory
 
-R = TypeVar("R")
 Json = dict[str, Any]
 
 
@@ -152,7 +151,7 @@ class Runner:
 
         try:
             return run.task.run(answer)
-        except (_Lost, Busy):
+        except _Lost, Busy:
             return None
         except Exception as error:
             return problem_of(error)
@@ -200,7 +199,7 @@ class Runner:
             _surviving(self._jobs.store.remove_abandoned)
 
 
-def _surviving(action: Callable[..., R], *arguments: object) -> R | None:
+def _surviving[R](action: Callable[..., R], *arguments: object) -> R | None:
     """A store that fails now may work at the next beat."""
     try:
         return action(*arguments)

@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from time import monotonic
 from traceback import clear_frames
-from typing import TypeVar
 
 from app.errors import Halt
 from app.settings import Settings
 from app.work.budget import NEGLIGIBLE, Budget, Needs
 from solvers.types.watch import Watch, watched
-
-R = TypeVar("R")
 
 MOMENT = 0.1  # seconds
 
@@ -24,7 +21,7 @@ class Task(Watch):
         self._needs = Needs()
         self._stop: Exception | None = None
 
-    def run(self, work: Callable[[], R]) -> R:
+    def run[R](self, work: Callable[[], R]) -> R:
         try:
             with watched(self):
                 return work()

@@ -15,12 +15,12 @@ HERE = Path(__file__).parent
 
 @cache
 def python() -> str:
-    """A separate environment, because adelie pins numpy below 2."""
+    """A separate environment, because adelie pins numpy below 2 and has no build past Python 3.12."""
     if given := os.environ.get("BENCHMARK_PYTHON"):
         return given
     prefix, wanted = HOME / "python", HERE / "python-packages.txt"
     interpreter = str(prefix / "bin" / "python")
-    create = [sys.executable, "-m", "venv", str(prefix)]
+    create = [sys.executable, "-m", "uv", "venv", "-q", "--clear", "--seed", "--python", "3.12", str(prefix)]
     _install(prefix, wanted, create, [interpreter, "-m", "pip", "install", "-q", "-r", str(wanted)])
     return interpreter
 

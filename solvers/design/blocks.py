@@ -1,6 +1,7 @@
 """The two ways that columns are stored. A block presents `(x - centre) * factor` without forming it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +12,6 @@ from solvers.kernels import dense, sparse
 from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints, read_only
-from solvers.types.lazy import lazy
 from solvers.types.mapped import release
 
 
@@ -26,7 +26,7 @@ class Dense:
     sketch: Sketch
 
     @classmethod
-    def of(cls, values: Floats, picks: Ints | None = None) -> "Dense":
+    def of(cls, values: Floats, picks: Ints | None = None) -> Dense:
         view = read_only(values)
         picks = np.arange(len(view)) if picks is None else picks
         return cls(view, picks, np.zeros(len(picks)), np.ones(len(picks)), Sketch(view, picks))
@@ -44,13 +44,13 @@ class Dense:
         """How many entries each column has."""
         return np.full(len(self.picks), self.values.shape[1])
 
-    def select(self, columns: Ints) -> "Dense":
+    def select(self, columns: Ints) -> Dense:
         picks = self.picks[columns]
         return Dense(
             self.values, picks, self.centre[columns], self.factor[columns], Sketch(self.values, picks)
         )
 
-    def take(self, rows: Ints) -> "Dense":
+    def take(self, rows: Ints) -> Dense:
         return Dense.of(self.columns(rows))
 
     def columns(self, rows: Ints) -> Floats:
@@ -101,21 +101,21 @@ class Entries:
 
     matrix: csr_array | csc_array
 
-    @lazy
+    @cached_property
     def by_rows(self) -> csr_array:
         return self.matrix.tocsr()
 
-    @lazy
+    @cached_property
     def by_columns(self) -> csc_array:
         return self.matrix.tocsc()
 
-    @lazy
+    @cached_property
     def lengths(self) -> Ints:
         if isinstance(self.matrix, csc_array):
             return np.diff(self.matrix.indptr)
         return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
 
-    @lazy
+    @cached_property
     def unevenness(self) -> float:
         """How many more pairs of entries share a row than if all rows were equally long."""
         matrix, n = self.matrix, self.matrix.shape[0]
@@ -136,7 +136,7 @@ class Sparse:
     factor: Floats
 
     @classmethod
-    def of(cls, matrix: csr_array | csc_array) -> "Sparse":
+    def of(cls, matrix: csr_array | csc_array) -> Sparse:
         n, p = matrix.shape
         return cls(Entries(matrix.tocsc() if 8 * p > n else matrix.tocsr()), np.zeros(p), np.ones(p))
 
@@ -152,13 +152,13 @@ class Sparse:
     def lengths(self) -> Ints:
         return self.entries.lengths
 
-    def select(self, columns: Ints) -> "Sparse":
+    def select(self, columns: Ints) -> Sparse:
         entries = (
             self.entries if len(columns) == len(self.centre) else Entries(self.entries.matrix[:, columns])
         )
         return Sparse(entries, self.centre[columns], self.factor[columns])
 
-    def take(self, rows: Ints) -> "Sparse":
+    def take(self, rows: Ints) -> Sparse:
         return replace(self, entries=Entries(self.entries.matrix[rows]))
 
     def columns(self, rows: Ints) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
 
@@ -16,7 +17,6 @@ from solvers.design.terms import Columns, Encoder, Indicators, Term
 from solvers.design.terms.base import Fills, name_of, names_of
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, nearest, quoted, repeated
-from solvers.types.lazy import lazy
 from solvers.types.mapped import spills, stacked
 from solvers.types.table import Table
 from solvers.types.watch import checkpoint, need_columns, need_memory
@@ -36,27 +36,27 @@ class Encoding:
     features: Sequence[str | Encoder]
     fills: Fills = field(default_factory=dict)
 
-    @lazy
+    @cached_property
     def encoders(self) -> dict[int, Encoder]:
         """The features that are not bare columns, by their position."""
         if are_bare(self.features):
             return {}
         return {at: feature for at, feature in enumerate(self.features) if not isinstance(feature, str)}
 
-    @lazy
+    @cached_property
     def bare(self) -> list[str]:
         if not self.encoders:
             return list(self.features)  # type: ignore[arg-type]
         return [feature for feature in self.features if isinstance(feature, str)]
 
-    @lazy
+    @cached_property
     def starts(self) -> Ints:
         """Where each feature's columns start, and at last their count."""
         if not self.encoders:
             return np.arange(len(self.features) + 1)
         return np.array([0, *accumulate(1 if isinstance(f, str) else f.width for f in self.features)])
 
-    @lazy
+    @cached_property
     def names(self) -> list[str]:
         """A name for each column of the design."""
         if not self.encoders:
@@ -64,21 +64,21 @@ class Encoding:
         need_names(int(self.starts[-1]))
         return [name for f in self.features for name in names_of(f)]
 
-    @lazy
+    @cached_property
     def positions(self) -> dict[str, int]:
         """Each coefficient's column in the design."""
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
-    @lazy
+    @cached_property
     def term_names(self) -> list[str]:
         return list(map(name_of, self.features)) if self.encoders else self.bare
 
-    @lazy
+    @cached_property
     def sources(self) -> list[str]:
         """The table's columns that it reads."""
         return sources_of(self.features)
 
-    @lazy
+    @cached_property
     def categories(self) -> list[slice]:
         """The columns of each feature that puts a row in one of its levels."""
         return [self.span(at) for at, each in self.encoders.items() if each.is_category and each.width]
@@ -167,17 +167,17 @@ class Encoding:
             chain(*(range(self.starts[at], self.starts[at + 1]) for at in positions)), np.int64
         )
 
-    @lazy
+    @cached_property
     def _bare_positions(self) -> Ints:
         if not self.encoders:
             return np.arange(len(self.features))
         return np.array([at for at in range(len(self.features)) if at not in self.encoders], np.int64)
 
-    @lazy
+    @cached_property
     def _shared_names(self) -> set[str]:
         return set(repeated(self.term_names)) if self.encoders else set()
 
-    @lazy
+    @cached_property
     def _spans(self) -> dict[str, slice]:
         spans = {name: slice(j, j + 1) for j, name in enumerate(self.names)}
         return spans | {encoder.name: self.span(at) for at, encoder in self.encoders.items()}

@@ -1,6 +1,7 @@
 """A Gram matrix that is too large to form densely, kept sparse."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,7 +12,6 @@ from solvers.kernels import sweeps
 from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_square
 
 FEWEST_LEVELS, MOST_CATEGORIES = 30, 8
@@ -36,24 +36,24 @@ class FactoredGram:
     factors: sweeps.Factors
 
     @classmethod
-    def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> "FactoredGram":
+    def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> FactoredGram:
         if square:
             matrix.sort_indices()
         starts, places, data, gross = sweeps.padded(*arrays(matrix), square)
         return cls(matrix, sweeps.Factors(starts, places, data, np.ascontiguousarray(q), square, gross))
 
-    @lazy
+    @cached_property
     def diagonal(self) -> Floats:
         """Exactly zero for a column that the intercepts fit."""
         net = self.factors.gross - np.einsum("jk,jk->j", self.factors.q, self.factors.q)
         return np.where(net > 1e-13 * self.factors.gross, net, 0.0)
 
-    @lazy
-    def in_single(self) -> "FactoredGram":
+    @cached_property
+    def in_single(self) -> FactoredGram:
         data, q = (cast(Floats, part.astype(np.float32)) for part in (self.factors.data, self.factors.q))
         return replace(self, factors=self.factors._replace(data=data, q=q))
 
-    @lazy
+    @cached_property
     def common_factor(self) -> float:
         """The variance of the standardized columns' sum, over that of independent ones; or 1 if `square`."""
         if self.factors.square:
@@ -62,7 +62,7 @@ class FactoredGram:
         whole, fitted = self.matrix @ shares, shares @ self.factors.q
         return float((whole @ whole - fitted @ fitted) / max(len(shares), 1))
 
-    @lazy
+    @cached_property
     def categories(self) -> list[Category]:
         """In a `square` one with an intercept, the longest runs of columns that share no rows, in order."""
         if not (self.factors.square and self.factors.q.size):
@@ -78,7 +78,7 @@ class FactoredGram:
             found.append(Category(first, last, np.flatnonzero(unspanned < LEADING * self.diagonal)))
         return sorted(found, key=lambda category: category.first)
 
-    def select(self, columns: Ints) -> "FactoredGram":
+    def select(self, columns: Ints) -> FactoredGram:
         if len(columns) == len(self.factors.q):
             return self
         part, square = self.matrix[:, columns], self.factors.square

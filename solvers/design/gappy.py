@@ -24,10 +24,10 @@ class Gappy(Dense):
     fills: Floats
 
     @classmethod
-    def filled(cls, block: Dense, fills: Floats) -> "Gappy":
+    def filled(cls, block: Dense, fills: Floats) -> Gappy:
         return cls(block.values, block.picks, block.centre, block.factor, block.sketch, fills)
 
-    def select(self, columns: Ints) -> "Gappy":
+    def select(self, columns: Ints) -> Gappy:
         return Gappy.filled(super().select(columns), self.fills[columns])
 
     def gather(self, rows: Ints, roots: Floats, out: Floats) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from solvers.kernels.branches import descend
 from solvers.kernels.parallel import parallel_map
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 MOST_VALUES = 100_000_000
@@ -28,19 +28,19 @@ class Inputs:
             raise Refusal("A tree takes a column as a number or as a category, not as both.", "features")
 
     @classmethod
-    def of(cls, features: Sequence[str | Encoder]) -> "Inputs":
+    def of(cls, features: Sequence[str | Encoder]) -> Inputs:
         return cls([replace(f, reference=None) if isinstance(f, Levels) else f for f in features])
 
-    @lazy
+    @cached_property
     def names(self) -> list[str]:
         return [name for feature in self.features for name in _names(feature)]
 
-    @lazy
+    @cached_property
     def owners(self) -> Ints:
         """Each input's position among the features."""
         return np.repeat(np.arange(len(self.features)), [len(_names(feature)) for feature in self.features])
 
-    @lazy
+    @cached_property
     def levels(self) -> list[list[str] | None]:
         """Each input's levels, or None if it is numeric."""
         return [f.coded if isinstance(f, Levels) else None for f in self.features for _ in _names(f)]
@@ -78,7 +78,7 @@ class SortedInputs:
     ranks: Ints
 
     @classmethod
-    def of(cls, inputs: Inputs, columns: Columns) -> "SortedInputs":
+    def of(cls, inputs: Inputs, columns: Columns) -> SortedInputs:
         values = inputs.values(columns)
         order, ranks = np.zeros((2, *values.shape), np.int32)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csc_array, hstack
@@ -13,7 +13,6 @@ from solvers.kernels.dense import TILE, add_gram, mirror
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
 MOST_PACKED = 4_000_000  # entries of a dense copy that is made for speed
@@ -32,15 +31,15 @@ class Design:
     places: Sequence[Ints]
 
     @classmethod
-    def of(cls, columns: Floats) -> "Design":
+    def of(cls, columns: Floats) -> Design:
         """The design whose columns are the rows of this array."""
         return cls(columns.shape[1], [Dense.of(columns)], [np.arange(len(columns))])
 
-    @lazy
+    @cached_property
     def p(self) -> int:
         return sum(map(len, self.places))
 
-    @lazy
+    @cached_property
     def entries_per_row(self) -> float:
         return sum(block.entries_per_row for block in self.blocks)
 
@@ -53,7 +52,7 @@ class Design:
         """Whether its products are quickest over all rows at once."""
         return any(block.by_columns for block in self.blocks)
 
-    @lazy
+    @cached_property
     def chunk_rows(self) -> int:
         """How many rows fit in the processor's cache, yet outweigh the work done for each column."""
         if self.by_columns:
@@ -61,17 +60,17 @@ class Design:
         entries = self.entries_per_row + 1
         return int(max(min(max(1_000_000 / entries, 2048), 16384), 32 * self.p / entries))
 
-    def beside(self, columns: Floats) -> "Design":
+    def beside(self, columns: Floats) -> Design:
         """This design with more dense columns on its right."""
         place = self.p + np.arange(len(columns))
         return Design(self.n, [*self.blocks, Dense.of(columns)], [*self.places, place])
 
-    def standardized(self, centre: Floats, factor: Floats) -> "Design":
+    def standardized(self, centre: Floats, factor: Floats) -> Design:
         """The stored columns as `(x - centre) * factor`."""
         blocks = [replace(block, centre=centre[at], factor=factor[at]) for block, at in self.parts]
         return Design(self.n, blocks, self.places)
 
-    def less(self, means: Floats) -> "Design":
+    def less(self, means: Floats) -> Design:
         """Each column less its entry of `means`, which is zero for a column that is."""
         blocks = [
             replace(block, centre=block.centre + means[at] / np.where(block.factor, block.factor, 1.0))
@@ -79,7 +78,7 @@ class Design:
         ]
         return Design(self.n, blocks, self.places)
 
-    def select(self, columns: Ints) -> "Design":
+    def select(self, columns: Ints) -> Design:
         """The design of these sorted columns."""
         if len(columns) == self.p:
             return self
@@ -94,14 +93,14 @@ class Design:
                 places.append(mine)
         return Design(self.n, blocks, places)
 
-    def packed(self) -> "Design":
+    def packed(self) -> Design:
         """For many passes over a small design: one dense copy, where that is quicker than its blocks."""
         small = self.n * self.p <= MOST_PACKED and self.p < self.entries_per_row + MOST_ZEROS
         if small and (len(self.blocks) > 1 or not self.is_dense):
             return Design.of(self.columns(np.arange(self.n)))
         return self
 
-    def take(self, rows: Ints) -> "Design":
+    def take(self, rows: Ints) -> Design:
         """A copy of these sorted rows."""
         return Design(len(rows), [block.take(rows) for block in self.blocks], self.places)
 
@@ -193,7 +192,7 @@ class Design:
             grams[0] += gram
         return grams[0]
 
-    @lazy
+    @cached_property
     def compressed(self) -> tuple[csc_array, Floats]:
         """The design as compressed columns, less a constant for each."""
         matrices, shifts = zip(*(block.compressed() for block in self.blocks), strict=True)
@@ -207,7 +206,7 @@ class Design:
         for block in self.blocks:
             block.release()
 
-    @lazy
+    @cached_property
     def parts(self) -> list[tuple[Block, Ints]]:
         return list(zip(self.blocks, self.places, strict=True))
 

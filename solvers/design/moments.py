@@ -4,6 +4,7 @@ Columns are first shifted by a typical value of their own, so that centring afte
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from solvers.kernels import squares
 from solvers.kernels.parallel import chunks
 from solvers.kernels.spreading import spread_rows
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 
@@ -29,13 +29,13 @@ class Moments:
     gross: Floats
 
     @classmethod
-    def of(cls, shift: Floats, sums: Floats) -> "Moments":
+    def of(cls, shift: Floats, sums: Floats) -> Moments:
         return cls(shift, sums, sums.diagonal()[:-1].copy())
 
-    def without(self, part: Floats) -> "Moments":
+    def without(self, part: Floats) -> Moments:
         return Moments(self.shift, self.sums - part, self.gross)
 
-    @lazy
+    @cached_property
     def weight(self) -> float:
         return float(self.sums[-1, -1])
 

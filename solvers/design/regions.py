@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from solvers.design.inputs import Branches, Inputs
 from solvers.design.terms.base import Columns, Compound, Encoder, Indicators
 from solvers.design.terms.interactions import LearnedFactor, Product
 from solvers.types.errors import Refusal, quoted
-from solvers.types.lazy import lazy
 from solvers.types.options import option
 from solvers.types.table import label_of
 
@@ -21,7 +21,7 @@ class Between:
     low: float = -np.inf
     high: float = np.inf
 
-    def split(self, cut: float) -> tuple["Between", "Between"]:
+    def split(self, cut: float) -> tuple[Between, Between]:
         return Between(self.low, min(cut, self.high)), Between(max(cut, self.low), self.high)
 
     def text(self, name: str, dates: Collection[str]) -> str:
@@ -46,7 +46,7 @@ class Among:
     levels: frozenset[str] = frozenset()
     excluded: bool = True
 
-    def split(self, left: tuple[str, ...]) -> tuple["Among", "Among"]:
+    def split(self, left: tuple[str, ...]) -> tuple[Among, Among]:
         if self.excluded:
             return Among(frozenset(left) - self.levels, False), Among(self.levels.union(left))
         return Among(self.levels.intersection(left), False), Among(self.levels.difference(left), False)
@@ -121,11 +121,11 @@ class Regions(Compound):
         listed = ", ".join(f"'{level}'" for level in sorted(levels, key=codes.__getitem__))
         return f"{name} {'not ' * excluded}in ({listed})"
 
-    @lazy
+    @cached_property
     def _inputs(self) -> Inputs:
         return Inputs.of(self.features)
 
-    @lazy
+    @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
         pairs = zip(self._inputs.names, self._inputs.levels, strict=True)
         return {name: {level: k for k, level in enumerate(levels or ())} for name, levels in pairs}

@@ -23,7 +23,7 @@ class Root:
     plane: Floats
 
     @classmethod
-    def of(cls, design: Design, roots: Floats, intercept: bool) -> "Root":
+    def of(cls, design: Design, roots: Floats, intercept: bool) -> Root:
         rows = np.flatnonzero(roots.any(axis=(0, 1)))
         roots = roots.take(rows, axis=2)
         # As many intercepts are free as there are roots to a row.

@@ -1,6 +1,7 @@
 """Vectors rounded to about four digits, for products that need not be exact."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -9,7 +10,6 @@ from solvers.kernels import rounded
 from solvers.kernels.lanes import LANES, aligned
 from solvers.kernels.parallel import parallel_map, shares
 from solvers.types.arrays import Floats, Ints, Shorts, read_only
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 MOST_ROWS = 8192  # The error of a product grows with the root of this, while real products shrink with it.
@@ -24,7 +24,7 @@ class Rounded:
     units: Floats
 
     @classmethod
-    def of(cls, values: Floats, picks: Ints, weights: Floats | None = None) -> "Rounded":
+    def of(cls, values: Floats, picks: Ints, weights: Floats | None = None) -> Rounded:
         """The picked rows of `values`, for weights that sum to 1."""
         m, n = len(picks), values.shape[1]
         digits, (means, units) = aligned(m, -(-n // rounded.RUN) * LANES).view(np.int16), np.empty((2, m))
@@ -50,12 +50,12 @@ class Sketch:
     values: Floats
     picks: Ints
 
-    @lazy
+    @cached_property
     def columns(self) -> Rounded:
         need_memory(2 * len(self.picks) * self.values.shape[1], "a rounded copy of the columns", once=True)
         return Rounded.of(self.values, self.picks)
 
-    @lazy
+    @cached_property
     def _lock(self) -> Lock:
         return Lock()
 

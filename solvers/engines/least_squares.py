@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from solvers.kernels.parallel import chunks
 from solvers.kernels.squares import deviances
 from solvers.penalties.base import IterativeSolver, Penalty
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 
@@ -48,27 +47,27 @@ class LeastSquares(Loss):
     gram: Floats | None = None
     correlations: Floats | None = None
 
-    @lazy
+    @cached_property
     def weights(self) -> Floats:
         return self.get_weights()
 
-    @lazy
+    @cached_property
     def dense_gram(self) -> Floats | None:
         """For a method that cannot sweep: a tall problem's `gram`, even if it came without."""
         return None if needs_screening(self.size, self.n) else self.gram_of(np.arange(self.size))
 
-    @lazy
+    @cached_property
     def sparse_gram(self) -> FactoredGram | None:
         """Where there are too many levels for a dense `gram`, this spares the rows in the same way."""
         if not ((self.swept or self.size > MOST_UNSCREENED) and has_sparse_gram(self.design)):
             return None
         return super().null_hessian(np.arange(self.size))
 
-    @lazy
+    @cached_property
     def swept(self) -> bool:
         return self.gram is None and dwarfed_by_gram(self.design, BRIEFLY)
 
-    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "LeastSquares":
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> LeastSquares:
         return replace(self, design=design, names=names, spread=spread, gram=None, correlations=None)
 
     def among(self, columns: Ints) -> Loss:

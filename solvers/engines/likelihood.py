@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 
@@ -34,7 +33,7 @@ class Likelihood(Loss):
     weights: Floats
     offset: Floats | None
 
-    @lazy
+    @cached_property
     def guess(self) -> Floats:
         return self.family.start(self.y, self.weights, self.offset) * self.intercept
 
@@ -46,23 +45,23 @@ class Likelihood(Loss):
     def curvature(self) -> float:
         return self._typical[1]
 
-    @lazy
+    @cached_property
     def saturated(self) -> float:
         return float(self.weights @ self.family.saturated(self.y))
 
-    @lazy
+    @cached_property
     def is_constant(self) -> bool:
         """Whether the intercept alone fits every row, so that any pull is rounding error."""
         if not self.intercept or self.offset is not None:
             return False
         return not self.weights @ (self.y != self.y[self.weights.argmax()])
 
-    @lazy
+    @cached_property
     def at_null(self) -> Evaluation:
         found = self.evaluate(np.arange(0), self.null_intercepts[None], np.zeros((1, 0)))
         return Evaluation(*map(np.zeros_like, vars(found).values())) if self.is_constant else found
 
-    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "Likelihood":
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> Likelihood:
         return replace(self, design=design, names=names, spread=np.tile(spread, self.predictors))
 
     def row_weights(self) -> Floats:
@@ -117,7 +116,7 @@ class Likelihood(Loss):
         hessian = part.hessian(part.eta(part.pack(point.intercepts, point.on(working))[0]))
         return without_intercepts(part.anchored(hessian, np.zeros(len(working), bool)), len(working))[0]
 
-    @lazy
+    @cached_property
     def null_intercepts(self) -> Floats:
         nothing = np.arange(0)
         part = Restriction(self, nothing)
@@ -156,7 +155,7 @@ class Likelihood(Loss):
     def _deviance(self, loss: Floats) -> Floats:
         return np.maximum(2 * (loss - self.saturated), 0.0)
 
-    @lazy
+    @cached_property
     def _typical(self) -> tuple[float, float]:
         """The size of a row's score, and of its change with the predictor, near the null model."""
         eta = self.guess[:, None] + (np.zeros(self.design.n) if self.offset is None else self.offset)

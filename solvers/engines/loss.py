@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from solvers.engines.quadratic import factored
 from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import EPS, Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 # Up to this many coefficients, and no more than there are rows, all are solved for at once.
@@ -32,7 +32,7 @@ class Evaluation:
     pull: Floats
     intercept_pull: Floats
 
-    def __getitem__(self, at: slice) -> "Evaluation":
+    def __getitem__(self, at: slice) -> Evaluation:
         return Evaluation(self.deviance[at], self.pull[at], self.intercept_pull[at])
 
 
@@ -44,7 +44,7 @@ class Solutions:
     values: Floats
     evaluation: Evaluation | None
     everywhere: Callable[[], Evaluation]  # as `Loss.evaluate` would give it
-    resume: "Callable[[], Solutions] | None" = None
+    resume: Callable[[], Solutions] | None = None
 
 
 class Hints(NamedTuple):
@@ -72,7 +72,7 @@ class Loss(ABC):
     spread: Floats  # the root mean square of each coefficient's column; zero for a constant one
 
     @abstractmethod
-    def on(self, design: Design, names: Sequence[str], spread: Floats) -> "Loss":
+    def on(self, design: Design, names: Sequence[str], spread: Floats) -> Loss:
         """The same response and rows, with other columns."""
 
     @abstractmethod
@@ -128,12 +128,12 @@ class Loss(ABC):
         """The second derivative along a column of unit spread, at the null model."""
         return 1.0
 
-    @lazy
+    @cached_property
     def swept(self) -> bool:
         """Whether sweeps are far quicker than a factor of all its columns."""
         return dwarfed_by_gram(self.design, BRIEFLY)
 
-    def among(self, columns: Ints) -> "Loss":
+    def among(self, columns: Ints) -> Loss:
         """The same loss on these sorted columns alone."""
         return self.on(
             self.design.select(columns), [self.names[j] for j in columns.tolist()], self.spread[columns]
@@ -157,11 +157,11 @@ class Loss(ABC):
         roots = np.sqrt(self.null_curvatures())[None, None]
         return factored(self.design.select(columns), np.arange(len(columns)), roots, self.intercept)[0]
 
-    @lazy
+    @cached_property
     def at_null(self) -> Evaluation:
         return self.evaluate(np.arange(0), self.null_intercepts[None], np.zeros((1, 0)))
 
-    @lazy
+    @cached_property
     def null(self) -> Path:
         """The model with no features."""
         nothing = np.arange(0), np.zeros((1, 0))
@@ -173,7 +173,7 @@ class Loss(ABC):
     def null_pull(self) -> Floats:
         return np.asarray(self.at_null.pull[0])
 
-    @lazy
+    @cached_property
     def pull_scale(self) -> float:
         """The largest pull on the null model: the lambda at which a plain lasso starts."""
         return float(np.abs(self.null_pull).max(initial=0.0)) or 1.0
@@ -183,7 +183,7 @@ class Loss(ABC):
         terms = self.magnitude(intercepts, np.abs(values) @ self.spread[support])
         return np.fmin(ROUNDINGS * EPS * terms, self._most_noise)
 
-    @lazy
+    @cached_property
     def _most_noise(self) -> float:
         """Coefficients that have run away must not excuse their own violations."""
         return MOST_NOISE * float(self.magnitude(np.ones((1, 1)), np.zeros(1))[0])

@@ -7,6 +7,7 @@ collinear, or slow to settle, is left to a fit of its own.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -19,7 +20,6 @@ from solvers.engines.restriction import Restriction
 from solvers.kernels.parallel import chunks, parallel_map
 from solvers.kernels.scores import weigh
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 from solvers.types.watch import need_memory
 
@@ -58,12 +58,12 @@ class Neighbourhood:
         batches = [columns[some] for some in chunks(slice(0, len(columns)), batch_size(self.loss))]
         return np.concatenate(parallel_map(self._own.with_each, batches, 100.0 * self.loss.n * len(columns)))
 
-    @lazy
+    @cached_property
     def _inside(self) -> Ints:
         return np.unique(self.fitted.support % self.loss.design.p)
 
-    @lazy
-    def _own(self) -> "_Shared | None":
+    @cached_property
+    def _own(self) -> _Shared | None:
         return _Shared.of(self.loss, self.fitted, self._inside)
 
 
@@ -101,7 +101,7 @@ class _Shared:
     middle: Floats
 
     @classmethod
-    def of(cls, loss: Loss, fitted: Path, columns: Ints) -> "_Shared | None":
+    def of(cls, loss: Loss, fitted: Path, columns: Ints) -> _Shared | None:
         """None if the fitted model's own Hessian is nearly singular."""
         working, part = loss.indices(columns), None
         point, inside = fitted.on(working), np.isin(working, fitted.support)

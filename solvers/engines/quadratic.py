@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -15,7 +16,6 @@ from solvers.kernels import intercepts, sparse
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 
 FEWEST_SWEPT = 600  # coefficients, below which a Cholesky factor is always cheap
 
@@ -34,7 +34,7 @@ class Quadratic:
     @classmethod
     def explicit(
         cls, gram: Floats, corner: Floats, coupling: Floats, penalty: Penalty, start: Floats, rough: bool
-    ) -> "Quadratic":
+    ) -> Quadratic:
         if rough and (sweeper := penalty.gram_sweeper(gram)):
             return cls(sweeper.times, sweeper, corner, coupling, True)
         solver = penalty.solver(gram, start)
@@ -44,11 +44,11 @@ class Quadratic:
     @classmethod
     def implicit(
         cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty, rough: bool
-    ) -> "Quadratic":
+    ) -> Quadratic:
         return cls((solver := penalty.sweeper(gram, rough)).times, solver, corner, coupling, True)
 
     @classmethod
-    def rooted(cls, design: Design, weights: Floats, intercept: bool, penalty: Penalty) -> "Quadratic":
+    def rooted(cls, design: Design, weights: Floats, intercept: bool, penalty: Penalty) -> Quadratic:
         """For one predictor whose rows have these curvatures, from the weighted columns themselves."""
         corner, means = np.full((int(intercept),) * 2, weights.sum() + 1e-300), np.zeros((0, design.p))
         if intercept:
@@ -58,7 +58,7 @@ class Quadratic:
         return cls(solver.times, solver, corner, means, True)
 
     @classmethod
-    def matrix_free(cls, design: Design, roots: Floats, intercept: bool, penalty: Penalty) -> "Quadratic":
+    def matrix_free(cls, design: Design, roots: Floats, intercept: bool, penalty: Penalty) -> Quadratic:
         """For all coefficients, where the rows' curvatures have these `roots`, as in `factored`."""
         root = Root.of(design, roots, intercept)
         ones = root.roots.reshape(len(roots), -1)[: len(roots) * intercept]
@@ -83,7 +83,7 @@ class Quadratic:
             b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, 0.1 * aims)
         return intercepts.completed(np.ascontiguousarray(b), goals, self.coupling, self._inverse)
 
-    @lazy
+    @cached_property
     def _inverse(self) -> Floats:
         return np.ascontiguousarray(_divide(self.corner, np.eye(len(self.corner))))
 

@@ -1,7 +1,7 @@
 """A likelihood on a working set, as Newton's method sees it: its values, slopes and curvature."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,6 @@ from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.kernels.scores import weigh
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory, need_square
 
 if TYPE_CHECKING:
@@ -31,19 +30,19 @@ Sums = tuple[Floats, Floats, Floats]
 class Restriction:
     """A likelihood as a function of the `working` coefficients. A point is those, then the intercepts."""
 
-    whole: "Likelihood"
+    whole: Likelihood
     working: Ints
 
-    @lazy
+    @cached_property
     def columns(self) -> Ints:
         single = self.whole.predictors == 1
         return self.working if single else np.unique(self.working % self.whole.design.p)
 
-    @lazy
+    @cached_property
     def design(self) -> Design:
         return self.whole.design.select(self.columns)
 
-    @lazy
+    @cached_property
     def slots(self) -> Ints:
         """Where each working coefficient stands in a flattened `(K, len(columns))` array."""
         if self.predictors == 1:
@@ -199,7 +198,7 @@ class Restriction:
             add_contrast(gram, within, len(owned[0]) + 1, at, hessian)
         return hessian
 
-    @lazy
+    @cached_property
     def _spread(self) -> Floats:
         return np.asarray(self.pack(np.ones((1, self.predictors)), self.whole.spread[None, self.working])[0])
 

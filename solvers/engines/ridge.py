@@ -5,6 +5,7 @@ any family is first rotated into a square one.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from solvers.kernels.curved import POWER
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path, join, need_path
 from solvers.types.watch import checkpoint, need_memory
 
@@ -39,7 +39,7 @@ class Spectrum:
     basis: Floats
 
     @classmethod
-    def of(cls, hessian: Floats, l2: Floats) -> "Spectrum":
+    def of(cls, hessian: Floats, l2: Floats) -> Spectrum:
         free, rest = np.flatnonzero(l2 == 0), np.flatnonzero(l2)
         lengths = 1 / np.sqrt(np.where(hessian.diagonal()[free] > 0, hessian.diagonal()[free], np.inf))
         free_values, free_basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths), 1e-13)
@@ -86,7 +86,7 @@ class Rotation:
     duals: Floats  # for each component, the row weights whose product with the design gives its loadings
 
     @classmethod
-    def of(cls, loss: Loss, l2: Floats) -> "Rotation":
+    def of(cls, loss: Loss, l2: Floats) -> Rotation:
         design, weights = loss.design, loss.row_weights()
         rows, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
         roots = np.sqrt(weights[rows])
@@ -120,7 +120,7 @@ class RidgeSystem:
     def decomposable(self) -> bool:
         return min(self.loss.n, self.loss.design.p) * self.loss.predictors <= MOST_UNSCREENED
 
-    @lazy
+    @cached_property
     def swept(self) -> bool:
         """Whether it is tall, with so many levels that sweeps beat a decomposition."""
         return self.loss.design.p <= self.loss.n and self.loss.swept
@@ -129,12 +129,12 @@ class RidgeSystem:
     def unbounded(self) -> bool:
         return bool(np.isinf(self.penalty.lower).all() and np.isinf(self.penalty.upper).all())
 
-    @lazy
+    @cached_property
     def rotation(self) -> Rotation | None:
         p = self.loss.design.p
         return Rotation.of(self.loss, self.penalty.l2[:p]) if p > self.loss.n else None
 
-    @lazy
+    @cached_property
     def spectrum(self) -> Spectrum:
         """Of the curvature at the null model, which for least squares is the curvature everywhere."""
         loss, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (self.loss, self.penalty.l2)
@@ -230,7 +230,7 @@ class RidgeSystem:
             square, penalty, replace(null, lambdas=lambdas, support=np.arange(square.size), values=values)
         )
 
-    @lazy
+    @cached_property
     def grading(self) -> float:
         """The ratio of the stiffest column to the softest. A decomposition cannot resolve columns on wildly
         different scales; Cholesky's method can.

@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
     path: Path
     front: _Front
-    finish: "Callable[[], _Step] | None" = None
+    finish: Callable[[], _Step] | None = None
 
 
 def solve_in_blocks(
@@ -90,7 +90,7 @@ class _Block:
     room: int  # for newcomers
 
     @classmethod
-    def after(cls, front: _Front, loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats) -> "_Block":
+    def after(cls, front: _Front, loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats) -> _Block:
         last, pull, chosen = front.recent.lambdas[-1], front.pull, front.required.copy()
         calm = front.margin < CALM or 2 * len(front.recent.support) > loss.size  # Few are left to foresee.
         least = BLOCK_RATIO * lambdas[0] if calm else min(SHORT_RATIO * last, lambdas[0])

@@ -42,7 +42,7 @@ class Target:
     weights: Floats
 
     @classmethod
-    def of(cls, family: Family, classes: int, y: Floats, weights: Floats, offset: Floats | None) -> "Target":
+    def of(cls, family: Family, classes: int, y: Floats, weights: Floats, offset: Floats | None) -> Target:
         power = _POWERS.get(family.name, getattr(family, "power", None))
         shares = family.name in ("binomial", "multinomial")
         if power is None or not (shares or family.link_name == ("log" if power else "identity")):
@@ -94,7 +94,7 @@ class Tree:
         depth: int,
         unit: float,
         floor: float,
-    ) -> "Tree":
+    ) -> Tree:
         """A price times `unit` is a deviance. A node with less than a leaf's price is never worth a split."""
         n = int(training.sum())
         need_memory(8 * n * len(data.order) + 16 * (n // least) * (7 + target.classes), "growing a tree")

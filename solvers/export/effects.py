@@ -71,7 +71,10 @@ def _interaction(product: Product, b: Floats, sql: Dialect) -> str:
         return _of_products(product.numeric, by_cell[0], sql)
     tests = [_tests(category, sql) for category in product.categories]
     branches = (
-        (" AND ".join(map(dict.__getitem__, tests, cell)), _of_products(product.numeric, own, sql))
+        (
+            " AND ".join(map(dict.__getitem__, tests, cell, strict=True)),
+            _of_products(product.numeric, own, sql),
+        )
         for cell, own in zip(product.cells, by_cell, strict=True)
         if own.any()
     )

@@ -27,7 +27,7 @@ class Response:
     """The response as numbers. With `classes`, each is its row's position among them."""
 
     y: Floats
-    family: "Family"
+    family: Family
     classes: tuple[Label, ...] | None = None
 
 

@@ -26,7 +26,7 @@ class Collinearity:
     vif: Floats
 
     @classmethod
-    def of(cls, problem: Problem) -> "Collinearity | None":
+    def of(cls, problem: Problem) -> Collinearity | None:
         """None if both sides of the design are too long to decompose."""
         varying = np.flatnonzero(problem.deviations)
         if min(problem.n, len(varying)) > MOST_UNSCREENED:

@@ -36,7 +36,7 @@ def halved(splits: Splits, random: np.random.Generator) -> Splits:
         rows, weights = np.bincount(sides, splits.fold_rows), np.bincount(sides, splits.fold_weights)
     else:
         ids = Random(2).split(sample.n, None, sample.family.strata(sample.y), random).ids
-        rows, weights = np.bincount(ids), np.bincount(ids, sample.weights)
+        rows, weights = np.bincount(ids).astype(np.float64), np.bincount(ids, sample.weights)
         if total is not None:
             held = np.flatnonzero(ids == 0)
             part = splits.whole.layout.shifted(total.shift).gram(held, sample.weights[held])

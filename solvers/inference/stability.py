@@ -30,7 +30,7 @@ class Bound:
     meaning: str
 
     @classmethod
-    def of(cls, q: float, p: int, threshold: float) -> "Bound":
+    def of(cls, q: float, p: int, threshold: float) -> Bound:
         value = q * q / ((2 * threshold - 1) * p)
         meaning = (
             f"Subsamples selected {q:.3g} of {p} features on average, so at most {value:.3g} of the stable "

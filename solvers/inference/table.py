@@ -1,6 +1,7 @@
 """Estimates with their standard errors, and the tests and intervals that follow."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -11,7 +12,6 @@ from solvers.path.problem import Problem
 from solvers.selection.fit import plain_fit
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
-from solvers.types.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +24,16 @@ class Table:
     df: float
     dispersion: float
 
-    @lazy
+    @cached_property
     def statistics(self) -> Floats:
         with np.errstate(all="ignore"):
             return self.estimates / self.std_errors
 
-    @lazy
+    @cached_property
     def p_values(self) -> Floats:
         return np.asarray(2 * stdtr(self.df, -np.abs(self.statistics)))
 
-    @lazy
+    @cached_property
     def adjusted_p_values(self) -> Floats:
         """Holm's, which bound the chance of any false finding among all that were tested."""
         flat = self.p_values.ravel()

@@ -41,7 +41,7 @@ class Truth:
     sigma: float
 
     @classmethod
-    def of(cls, problem: Problem, claim: Claim) -> "Truth":
+    def of(cls, problem: Problem, claim: Claim) -> Truth:
         sample, family = problem.sample, problem.sample.family
         if claim.sigma is not None and not family.estimates_dispersion:
             raise Refusal(f"The {family.name} family fixes its own noise. Leave it out.", "truth", "sigma")

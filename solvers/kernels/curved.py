@@ -40,7 +40,7 @@ class Factor(NamedTuple):
     counters: Ints  # the number of members, and iterations spent since the factor was new
 
     @staticmethod
-    def empty(m: int) -> "Factor":
+    def empty(m: int) -> Factor:
         return Factor(np.empty((m, m)), np.empty(m, np.int64), np.empty(m), np.zeros(2, np.int64))
 
 

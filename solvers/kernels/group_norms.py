@@ -38,7 +38,7 @@ class Survey(NamedTuple):
     resistance: Floats  # for each coefficient, the sum of its zero groups' claims on its slope
 
     @staticmethod
-    def empty(norms: Norms) -> "Survey":
+    def empty(norms: Norms) -> Survey:
         m, (sizes, loads) = len(norms.l1), np.zeros((2, len(norms.weights)))
         slope, violation, resistance = np.zeros((3, m))
         units = np.zeros(len(norms.members))

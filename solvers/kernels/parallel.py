@@ -5,13 +5,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import pairwise
 from threading import Lock
-from typing import TypeVar
 
 from solvers.kernels.quota import cores
 from solvers.types.watch import checkpoint
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CORES = cores()
 
@@ -43,7 +39,7 @@ class _Spare:
 _spare = _Spare(CORES - 1)
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
     """`function` of each item, in order. The caller works too, so nesting cannot deadlock."""
 
     def call(item: T) -> R:

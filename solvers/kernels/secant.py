@@ -31,7 +31,7 @@ class Window(NamedTuple):
     sound: Mask  # whether the last try was a whole step, and kept
 
     @staticmethod
-    def empty(count: int, width: int) -> "Window":
+    def empty(count: int, width: int) -> Window:
         points, pulls, goals = np.zeros((3, count, width))
         numbers, rings = np.full((3, count), np.inf), np.empty((2, min(SLOTS, count), MEMORY + 1, width))
         counters, flags = np.zeros((3, count), np.int64), np.zeros((3, count), bool)

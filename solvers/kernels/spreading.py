@@ -8,13 +8,10 @@ not in its items. With no cluster, it runs on this machine's cores.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from solvers.kernels.parallel import parallel_map, shares
 from solvers.types.watch import Tally
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Below this many multiplications, a pass over rows is over before they could be sent.
 WORTH_A_MACHINE = 200_000_000
@@ -24,7 +21,7 @@ class Cluster(Protocol):
     def places(self) -> int:
         """How many steps it can run at once."""
 
-    def map(self, step: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
+    def map[T, R](self, step: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
         """Positions and results, in any order. It leaves out those that it cannot deliver."""
 
 
@@ -40,7 +37,7 @@ def spread_over(cluster: Cluster | None) -> Iterator[None]:
         _cluster.reset(token)
 
 
-def spread(step: Callable[[T], R], items: Sequence[T], threads: bool) -> list[R]:
+def spread[T, R](step: Callable[[T], R], items: Sequence[T], threads: bool) -> list[R]:
     """Like `parallel_map`, if `threads` are worth it, and each item counts towards the progress."""
     tally, cluster = Tally(len(items)), _cluster.get()
     if cluster is None or len(items) < 2:
@@ -52,7 +49,7 @@ def spread(step: Callable[[T], R], items: Sequence[T], threads: bool) -> list[R]
     return _completed(results, tally.counting(step), items)
 
 
-def spread_rows(step: Callable[[slice], R], count: int, work: float) -> list[R]:
+def spread_rows[R](step: Callable[[slice], R], count: int, work: float) -> list[R]:
     """`step` of each share of `count` rows, in order."""
     cluster = _cluster.get()
     if cluster is None or work < WORTH_A_MACHINE or (places := cluster.places()) < 2:
@@ -61,7 +58,7 @@ def spread_rows(step: Callable[[slice], R], count: int, work: float) -> list[R]:
     return _completed(dict(cluster.map(step, spans)), step, spans)
 
 
-def _completed(results: dict[int, R], step: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def _completed[R, T](results: dict[int, R], step: Callable[[T], R], items: Sequence[T]) -> list[R]:
     missing = [position for position in range(len(items)) if position not in results]
     with spread_over(None):
         results.update(zip(missing, parallel_map(step, [items[at] for at in missing]), strict=True))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,6 @@ from solvers.path.problem import Problem
 from solvers.path.study import Convention
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.errors import Refusal
-from solvers.types.lazy import lazy
 from solvers.types.options import option
 from solvers.types.path import Path
 from solvers.types.table import label_of
@@ -56,7 +56,7 @@ class _Pruned:
     def linearized(self, lambda_: float) -> tuple[list, Floats]:
         return [self.tree.regions(lambda_)], self.tree.links(EPS)[self.tree.leaves(lambda_)].T
 
-    @lazy
+    @cached_property
     def _scored(self) -> Floats:
         return self.tree.links(LEAST_SCORED).T.copy()
 
@@ -114,7 +114,7 @@ class Tree(Method):
         for j in np.flatnonzero(gains):
             shares[names[tree.data.inputs.owners[j]]] += gains[j] / gains.sum()
         rules = regions.rules(problem.sample.study.dates)
-        listed = map(Region, regions.names, rules, tree.rows[leaves].tolist(), means)
+        listed = map(Region, regions.names, rules, tree.rows[leaves].tolist(), means, strict=True)
         return TreeReport(list(listed), dict(shares.most_common()))
 
     def _grow(self, problem: Problem, floor: float, depth: int | None = None) -> cart.Tree:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from solvers.design.terms import Columns, Term
 from solvers.path.sample import Sample
 from solvers.types.arrays import Floats
 from solvers.types.errors import Refusal, quoted
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_columns, need_memory
 
 
@@ -30,7 +30,7 @@ class Layout:
     @classmethod
     def learn(
         cls, sample: Sample, features: Sequence[str | Term], weights: Floats, penalized: bool
-    ) -> "Layout":
+    ) -> Layout:
         study = sample.study
         free = {name for name, factor in study.penalty_factors.items() if factor == 0} if penalized else None
         encoding = learn_encoding(
@@ -48,7 +48,7 @@ class Layout:
         """The columns of each share a scale."""
         return self.encoding.categories
 
-    @lazy
+    @cached_property
     def factors(self) -> Floats:
         """Penalty factors, on the scale of the study's convention."""
         study, factors = self.sample.study, np.ones(self.design.p)
@@ -59,7 +59,7 @@ class Layout:
             factors /= factors.mean()
         return factors
 
-    @lazy
+    @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """In the data's units."""
         lower, upper = np.full(self.design.p, -np.inf), np.full(self.design.p, np.inf)
@@ -74,27 +74,27 @@ class Layout:
             lower[span], upper[span] = -np.inf if low is None else low, np.inf if high is None else high
         return lower, upper
 
-    @lazy
+    @cached_property
     def y(self) -> Floats:
         """The response that least squares fits."""
         sample = self.sample
         return sample.y if sample.offset is None else sample.y - sample.offset
 
-    @lazy
+    @cached_property
     def with_response(self) -> Design:
         return self.design.beside(self.y[None])
 
-    @lazy
+    @cached_property
     def shift(self) -> Floats:
         return typical_values(self.with_response)
 
-    @lazy
+    @cached_property
     def sorted_inputs(self) -> SortedInputs:
         """What trees grow on. Folds share it, and so the sorting."""
         columns = Columns(self.sample.table, self.encoding.fills)
         return SortedInputs.of(Inputs.of(self.encoding.features), columns)
 
-    @lazy
+    @cached_property
     def memos(self) -> list[tuple[object, Any]]:
         """What methods have worked out from the columns' names alone, each beside its method."""
         return []

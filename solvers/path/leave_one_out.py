@@ -122,5 +122,5 @@ def _lost_shares(problem: Problem, rows: Ints) -> Floats:
     lost[:, variances == 0] = 0
     lost[lost > (1 - LEAST_LEFT) * variances] = np.nan  # The column becomes a constant.
     for levels in problem.layout.categories if problem.sample.study.standardize is True else []:
-        lost[:, levels] = lost[:, levels].sum(axis=1)[:, None] / max(np.count_nonzero(variances[levels]), 1)
+        lost[:, levels] = lost[:, levels].sum(axis=1)[:, None] / (np.count_nonzero(variances[levels]) or 1)
     return np.asarray(lost * problem.factor**2)

@@ -79,11 +79,11 @@ class Method(ABC):
         """The solution for a budget, if it has a better way than a search for the root in lambda."""
         return None
 
-    def settled(self) -> "Method":
+    def settled(self) -> Method:
         """This method, with defaults for the options that cross-validation would tune."""
         return self
 
-    def tunings(self) -> "list[Method]":
+    def tunings(self) -> list[Method]:
         """The candidates that cross-validation tries for it."""
         return [self]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from solvers.path.sample import Sample
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, quoted
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 
@@ -39,27 +39,27 @@ class Problem:
     ties: Ints | None = None
 
     @classmethod
-    def of(cls, sample: Sample, penalized: bool = True) -> "Problem":
+    def of(cls, sample: Sample, penalized: bool = True) -> Problem:
         return cls.learn(sample, penalized, sample.n)
 
     @classmethod
     def learn(
         cls, sample: Sample, penalized: bool, n: int, get_training: Callable[[], Mask] | None = None
-    ) -> "Problem":
+    ) -> Problem:
         """The problem whose terms are learned from these `n` training rows alone."""
         weights = sample.weights if get_training is None else sample.weights * get_training()
 
-        def on(features: Features, penalized: bool = False) -> "Problem":
+        def on(features: Features, penalized: bool = False) -> Problem:
             return cls(Layout.learn(sample, features, weights, penalized), n, get_training)
 
         return on(with_searched_powers(sample.study.features, lambda features: on(features).loss), penalized)
 
     @classmethod
-    def encoded(cls, sample: Sample, encoding: Encoding) -> "Problem":
+    def encoded(cls, sample: Sample, encoding: Encoding) -> Problem:
         """The problem whose terms were learned from other rows."""
         return cls(Layout(sample, encoding, encoding.design(sample.table, sample.rows)), sample.n)
 
-    def tied(self, ties: Ints) -> "Problem":
+    def tied(self, ties: Ints) -> Problem:
         """The same problem, with these columns sharing scales."""
         if self.ties is not None and np.array_equal(ties, self.ties):
             return self
@@ -91,76 +91,76 @@ class Problem:
         """The residual degrees of freedom of the model with no features."""
         return (self.n - self.sample.study.intercept) * self.df_per_column
 
-    @lazy
+    @cached_property
     def is_tall_least_squares(self) -> bool:
         return self.sample.family.is_least_squares and not needs_screening(self.p, self.sample.n)
 
-    @lazy
+    @cached_property
     def by_moments(self) -> bool:
         return self.is_tall_least_squares and not dwarfed_by_gram(self.layout.design, ALONG_A_PATH)
 
-    @lazy
+    @cached_property
     def shared(self) -> dict[Hashable, Path]:
         """Work that candidates have in common, kept while they take turns on this problem."""
         return {}
 
-    @lazy
+    @cached_property
     def learned(self) -> dict[Hashable, Path]:
         """Single solutions that methods build on. Cross-validation keeps a fold's for its next visit."""
         return {}
 
-    @lazy
+    @cached_property
     def training(self) -> Mask:
         return np.ones(self.sample.n, bool) if self.get_training is None else self.get_training()
 
-    @lazy
+    @cached_property
     def total_weight(self) -> float:
         if self.by_moments:
             return self._moments[0].weight
         return float(self.sample.weights @ self.training)
 
-    @lazy
+    @cached_property
     def weights(self) -> Floats:
         """They sum to 1, and are zero on held-out rows."""
         weights = self.sample.weights * self.training
         weights /= weights.sum()
         return weights
 
-    @lazy
+    @cached_property
     def means(self) -> Floats:
         return np.asarray(self._statistics[0][: self.p])
 
-    @lazy
+    @cached_property
     def deviations(self) -> Floats:
         """Each column's standard deviation; exactly zero for a constant."""
         return np.sqrt(self._statistics[1][: self.p])
 
-    @lazy
+    @cached_property
     def scales(self) -> Floats:
         """A coefficient in the data's units, times this, is the standardized one that penalties act on."""
         standardize = self.sample.study.standardize
         scales = self.deviations.copy() if standardize else np.ones(self.p)
         for levels in self.layout.categories if standardize is True else []:
-            scales[levels] = np.sqrt((scales[levels] ** 2).sum() / max(np.count_nonzero(scales[levels]), 1))
+            scales[levels] = np.sqrt((scales[levels] ** 2).sum() / (np.count_nonzero(scales[levels]) or 1))
         if self.ties is not None:
             counts = np.maximum(np.bincount(self.ties, scales > 0), 1)
             scales = np.sqrt(np.bincount(self.ties, scales**2) / counts)[self.ties]
         return np.where(scales > 0, scales, 1.0)
 
-    @lazy
+    @cached_property
     def centre(self) -> Floats:
         return self.means * self.sample.study.intercept
 
-    @lazy
+    @cached_property
     def factor(self) -> Floats:
         """One over the scale; zero for a constant column, which so has no effect."""
         return np.asarray((self.deviations > 0) / self.scales)
 
-    @lazy
+    @cached_property
     def design(self) -> Design:
         return self.layout.design.standardized(self.centre, self.factor)
 
-    @lazy
+    @cached_property
     def loss(self) -> Loss:
         sample, intercept = self.sample, self.sample.study.intercept
         spread = np.hypot(self.deviations, self.means - self.centre) * self.factor
@@ -182,24 +182,24 @@ class Problem:
         lean = Problem(self.layout, self.n, self.get_training)  # A cycle through self would delay freeing.
         return LeastSquares(*shared, *response, lambda: lean.weights, gram, correlations)
 
-    @lazy
+    @cached_property
     def unit(self) -> float:
         """A caller's lambda times this multiplies the penalty beside a loss whose weights sum to 1."""
         return 0.5 / self.total_weight if self.sample.study.convention == "rss" else 1.0
 
-    @lazy
+    @cached_property
     def ridge_unit(self) -> float:
         """The same for the penalty `b^2 / 2`."""
         if self.sample.study.convention == "glmnet" and isinstance(self.loss, LeastSquares):
             return 1 / (self.loss.y_spread or 1.0)
         return 2 * self.unit if self.sample.study.convention == "rss" else 1.0
 
-    @lazy
+    @cached_property
     def factors(self) -> Floats:
         """The penalty factor of each coefficient."""
         return self._per_predictor(self.layout.factors)
 
-    @lazy
+    @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lower and upper bound of each standardized coefficient."""
         lower, upper = self.layout.bounds
@@ -212,7 +212,7 @@ class Problem:
         l1, l2 = self.unit * l1_ratio, self.ridge_unit * (1 - l1_ratio)
         return ElasticNetPenalty(self.unit, *self.bounds, l1 * self.factors, l2 * self.factors)
 
-    @lazy
+    @cached_property
     def ridge(self) -> RidgeSystem:
         return RidgeSystem(self.loss, self.elastic_net(0.0))
 
@@ -269,7 +269,7 @@ class Problem:
     def _per_predictor(self, values: Floats) -> Floats:
         return values if self.predictors == 1 else np.tile(values, self.predictors)
 
-    @lazy
+    @cached_property
     def _statistics(self) -> tuple[Floats, Floats]:
         """Means and variances of the columns and, for least squares, last, of the response."""
         design = self.layout.with_response if self.sample.family.is_least_squares else self.layout.design
@@ -282,7 +282,7 @@ class Problem:
             )
         return means, variances
 
-    @lazy
+    @cached_property
     def _moments(self) -> tuple[Moments, Floats, Floats]:
         moments = self.known_moments or self._measure(self.layout.shift)
         means, variances, doubtful = moments.statistics()

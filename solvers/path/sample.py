@@ -44,7 +44,7 @@ class Sample:
     counts: RowCounts
 
     @classmethod
-    def of(cls, study: Study) -> "Sample":
+    def of(cls, study: Study) -> Sample:
         table, sources = study.table, sources_of(study.features)
         require_columns(table, sources, "features")
         if study.exposure is not None and study.family.link_name not in ("log", "cloglog"):
@@ -101,7 +101,7 @@ class Sample:
         """How many linear predictors a row has."""
         return len(self.classes or ()) if self.family.name == "multinomial" else 1
 
-    def take(self, rows: Ints) -> "Sample":
+    def take(self, rows: Ints) -> Sample:
         """A copy of some rows, as for an inner cross-validation."""
         return replace(
             self,

@@ -31,7 +31,7 @@ class Splits:
     fold_weights: Floats
 
     @classmethod
-    def of(cls, sample: Sample, penalized: bool = True, partition: Partition | None = None) -> "Splits":
+    def of(cls, sample: Sample, penalized: bool = True, partition: Partition | None = None) -> Splits:
         whole, partition = Problem.of(sample, penalized), partition or sample.partition()
         layout, count = whole.layout, partition.count
         given = (sample.study.features[at] for at in layout.encoding.encoders)

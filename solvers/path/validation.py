@@ -55,12 +55,12 @@ class Curve:
     held: int = 0  # how many folds separate sooner, and from there are scored by their last finite fit
 
     @classmethod
-    def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> "Curve":
+    def of(cls, method: Method, path: Path, scores: Floats, weights: Floats, metric: Scoring) -> Curve:
         mean, se = over_folds(scores, weights)
         badness = np.where(np.isfinite(mean + se), -mean if metric == "auc" else mean, np.inf)
         return cls(method, path, scores, mean, se, *_choices(badness, se), badness)
 
-    def without_zero(self) -> "Curve":
+    def without_zero(self) -> Curve:
         """The same scores, with only the positive lambdas to choose from."""
         badness = np.where(self.path.lambdas > 0, self.badness, np.inf)
         best, within_one_se = _choices(badness, self.se)

@@ -68,7 +68,7 @@ class Penalty(ABC):
         """For one `(m,)` pull, the lambda below which each penalized coefficient would leave its rest."""
 
     @abstractmethod
-    def select(self, indices: Ints) -> "Penalty":
+    def select(self, indices: Ints) -> Penalty:
         """The penalty on these coefficients, with all others at zero."""
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """Penalties that bend, one coefficient at a time: the bridge's power, SCAD and MCP."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from solvers.kernels import curved
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class CurvedPenalty(Penalty):
         """The coefficients that SCAD or MCP no longer penalizes."""
         return np.asarray(np.abs(b) >= self.bend * lambda_ * self.weights)
 
-    @lazy
+    @cached_property
     def terms(self) -> curved.Terms:
         a, bend, exponent, gates = self.curvatures, float(self.bend), 1.0, self.weights
         if self.convex:
@@ -77,11 +77,11 @@ class CurvedPenalty(Penalty):
     def closure(self, chosen: Mask) -> Mask:
         return np.asarray(chosen | self.convex)
 
-    def select(self, indices: Ints) -> "CurvedPenalty":
+    def select(self, indices: Ints) -> CurvedPenalty:
         parts = ("lower", "upper", "weights", "curvatures")
         return replace(self, **{part: getattr(self, part)[indices] for part in parts})
 
-    def solver(self, gram: Floats, start: Floats) -> "CurvedSolver":
+    def solver(self, gram: Floats, start: Floats) -> CurvedSolver:
         return CurvedSolver(self, gram, start)
 
 

@@ -18,10 +18,10 @@ class DenoisingPenalty(FusedPenalty):
     screens = False
     sweeps = True
 
-    def solver(self, gram: Floats, start: Floats) -> "Denoiser":
+    def solver(self, gram: Floats, start: Floats) -> Denoiser:
         return Denoiser(self, gram.diagonal().copy())
 
-    def sweeper(self, gram: FactoredGram, rough: bool = True) -> "Denoiser":
+    def sweeper(self, gram: FactoredGram, rough: bool = True) -> Denoiser:
         return Denoiser(self, gram.diagonal)
 
 

@@ -29,7 +29,7 @@ class Stalled(Exception):
 class DualPenalty(PowerPenalty):
     """For positive lambdas, and no bounds on a coefficient that it leaves free."""
 
-    def product_solver(self, root: Root) -> "DualSolver":
+    def product_solver(self, root: Root) -> DualSolver:
         return DualSolver(self, root)
 
 

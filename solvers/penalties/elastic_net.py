@@ -25,7 +25,7 @@ class ElasticNetPenalty(Penalty):
     l2: Floats
 
     @classmethod
-    def none(cls, lower: Floats, upper: Floats) -> "ElasticNetPenalty":
+    def none(cls, lower: Floats, upper: Floats) -> ElasticNetPenalty:
         return cls(1.0, lower, upper, np.zeros(len(lower)), np.zeros(len(lower)))
 
     @property
@@ -48,12 +48,12 @@ class ElasticNetPenalty(Penalty):
     def holds(self, low: Floats, high: Floats) -> Mask:
         return np.asarray(np.maximum(self.entry(low), self.entry(high)) <= 1)
 
-    def select(self, indices: Ints) -> "ElasticNetPenalty":
+    def select(self, indices: Ints) -> ElasticNetPenalty:
         return ElasticNetPenalty(
             self.unit, self.lower[indices], self.upper[indices], self.l1[indices], self.l2[indices]
         )
 
-    def solver(self, gram: Floats, start: Floats) -> "ActiveSetSolver":
+    def solver(self, gram: Floats, start: Floats) -> ActiveSetSolver:
         return ActiveSetSolver(self, gram, start)
 
     def sweeper(self, gram: FactoredGram, rough: bool = True) -> Sweeper:

@@ -24,7 +24,7 @@ class FusedPenalty(Polyhedral):
     @classmethod
     def of(
         cls, unit: float, lower: Floats, upper: Floats, l1: Floats, edges: Ints, weights: Floats
-    ) -> "FusedPenalty":
+    ) -> FusedPenalty:
         """From edges whose ends may be `GROUND`, which is a coefficient held at zero."""
         low, high = np.sort(edges, axis=0)
         grounded, inner = (low == GROUND) & (high != GROUND), (low != GROUND) & (weights > 0)
@@ -62,7 +62,7 @@ class FusedPenalty(Polyhedral):
             chosen[self.edges[:, chosen[self.edges].any(axis=0)]] = True
         return chosen
 
-    def select(self, indices: Ints) -> "FusedPenalty":
+    def select(self, indices: Ints) -> FusedPenalty:
         places = np.full(len(self.l1), GROUND)
         places[indices] = np.arange(len(indices))
         parts = self.lower[indices], self.upper[indices], self.l1[indices]

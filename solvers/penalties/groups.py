@@ -1,13 +1,13 @@
 """Weighted groups of coefficients, which may overlap, and what all penalties on them share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +20,24 @@ class Groups:
     weights: Floats
 
     @classmethod
-    def of(cls, size: int, members: Ints, counts: ArrayLike, weights: Floats) -> "Groups":
+    def of(cls, size: int, members: Ints, counts: ArrayLike, weights: Floats) -> Groups:
         """From the members in order of their groups. Groups with no member or no weight are left out."""
         counts = np.asarray(counts, np.int64)
         kept = (counts > 0) & (weights > 0)
         starts = np.concatenate([[0], counts[kept].cumsum()])
         return cls(size, starts, members[np.repeat(kept, counts)], weights[kept])
 
-    @lazy
+    @cached_property
     def owners(self) -> Ints:
         """The group of each entry of `members`."""
         return np.repeat(np.arange(len(self.weights)), np.diff(self.starts))
 
-    @lazy
+    @cached_property
     def memberships(self) -> Ints:
         """How many groups each coefficient is in."""
         return np.bincount(self.members, minlength=self.size)
 
-    @lazy
+    @cached_property
     def overlap(self) -> bool:
         return bool(self.memberships.max(initial=0) > 1)
 
@@ -57,7 +57,7 @@ class Groups:
         np.minimum.at(out, self.members, values[self.owners])
         return out
 
-    def select(self, indices: Ints) -> "Groups":
+    def select(self, indices: Ints) -> Groups:
         places = np.full(self.size, -1)
         places[indices] = np.arange(len(indices))
         kept = ((members := places[self.members]) >= 0).nonzero()[0]

@@ -40,7 +40,7 @@ class MaximumPenalty(GroupedPenalty, Polyhedral):
         alone = groups.least(groups.sums(outward) / groups.weights)
         return np.minimum(alone, self.threshold(pull, self.rest)) if groups.overlap else alone
 
-    def select(self, indices: Ints) -> "MaximumPenalty":
+    def select(self, indices: Ints) -> MaximumPenalty:
         return MaximumPenalty(
             self.unit, self.lower[indices], self.upper[indices], self.groups.select(indices)
         )

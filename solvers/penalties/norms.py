@@ -1,6 +1,7 @@
 """Finite norms of groups, plus a lasso: the group lasso, its sparse form, and most composite penalties."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from solvers.penalties.descent import MOST_STALLS, Descent, cholesky, last_two
 from solvers.penalties.group_sweeper import GroupSweeper
 from solvers.penalties.groups import GroupedPenalty
 from solvers.types.arrays import EPS, Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint
 
 SETTLED = 1e-4  # how closely overlapping groups share out a pull that they cannot hold
@@ -23,7 +23,7 @@ class NormPenalty(GroupedPenalty):
     q: float
     l1: Floats
 
-    @lazy
+    @cached_property
     def norms(self) -> Norms:
         groups = self.groups
         members = groups.starts, groups.members, groups.weights
@@ -55,11 +55,11 @@ class NormPenalty(GroupedPenalty):
     def holds(self, low: Floats, high: Floats) -> Mask | None:
         return group_norms.entries(self.norms, np.maximum(high, -low)) <= 1 if self._separate else None
 
-    def select(self, indices: Ints) -> "NormPenalty":
+    def select(self, indices: Ints) -> NormPenalty:
         bounds = self.lower[indices], self.upper[indices]
         return NormPenalty(self.unit, *bounds, self.groups.select(indices), self.q, self.l1[indices])
 
-    def solver(self, gram: Floats, start: Floats) -> "NormSolver":
+    def solver(self, gram: Floats, start: Floats) -> NormSolver:
         return NormSolver(self.norms, gram, np.clip(start, self.lower, self.upper))
 
     def gram_sweeper(self, gram: Floats) -> GroupSweeper | None:
@@ -73,7 +73,7 @@ class NormPenalty(GroupedPenalty):
     def root_solver(self, root: Floats) -> GroupSweeper:
         return GroupSweeper(self.norms, root, self.solver)
 
-    @lazy
+    @cached_property
     def _sweepable(self) -> bool:
         return self._separate and not self._bounded and np.diff(self.groups.starts).max(initial=0) <= 100
 
@@ -82,7 +82,7 @@ class NormPenalty(GroupedPenalty):
         """Whether it is a group lasso, plain or sparse."""
         return self.q == 2 and not self.groups.overlap
 
-    @lazy
+    @cached_property
     def _bounded(self) -> bool:
         return not (np.isinf(self.lower).all() and np.isinf(self.upper).all())
 

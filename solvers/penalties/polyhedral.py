@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,7 +14,6 @@ from solvers.kernels.hinges import Face, Hinges
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint
 
 GROUND = -1
@@ -37,7 +37,7 @@ class Polyhedral(Penalty):
         """Each node's sign in a frame where the hinges that can bind are all differences."""
         return np.ones(len(face.x))
 
-    @lazy
+    @cached_property
     def hinges(self) -> Hinges:
         capped, floored = np.flatnonzero(self.upper < np.inf), np.flatnonzero(self.lower > -np.inf)
         bounds: list[Kind] = [

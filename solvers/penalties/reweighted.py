@@ -1,6 +1,7 @@
 """A lasso whose weights and bounds change with lambda: the second stage of VISA and the relaxed lasso."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from solvers.kernels import active_set
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint
 
 
@@ -25,7 +25,7 @@ class ReweightedPenalty(Penalty):
     share: float
     closed: bool
 
-    @lazy
+    @cached_property
     def plain(self) -> ElasticNetPenalty:
         return ElasticNetPenalty(self.unit, self.lower, self.upper, self.l1, 0 * self.l1)
 
@@ -65,11 +65,11 @@ class ReweightedPenalty(Penalty):
     def closure(self, chosen: Mask) -> Mask:
         return np.asarray(chosen | self.eased.any(axis=0))
 
-    def select(self, indices: Ints) -> "ReweightedPenalty":
+    def select(self, indices: Ints) -> ReweightedPenalty:
         lower, upper, l1 = (part[indices] for part in (self.lower, self.upper, self.l1))
         return replace(self, lower=lower, upper=upper, l1=l1, eased=self.eased[:, indices])
 
-    def solver(self, gram: Floats, start: Floats) -> "ReweightedSolver":
+    def solver(self, gram: Floats, start: Floats) -> ReweightedSolver:
         return ReweightedSolver(self, gram, start)
 
 

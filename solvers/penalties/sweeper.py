@@ -38,7 +38,7 @@ class _Window:
     reach: float | Floats = np.inf  # how many steps further each lane may extrapolate
 
     @classmethod
-    def of(cls, gram: FactoredGram, rows: Floats) -> "_Window":
+    def of(cls, gram: FactoredGram, rows: Floats) -> _Window:
         b = in_lanes(rows[::-1], gram.factors.data.dtype)
         return cls(gram, rows, b, gram.images(b))
 

@@ -49,7 +49,7 @@ class Fit:
     converged: bool
     notices: list[Notice]
     summary: Summary | None = None
-    refit: "Fit | None" = None
+    refit: Fit | None = None
     report: Any = None  # an instance of the method's `report_type`
 
 

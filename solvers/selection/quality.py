@@ -22,7 +22,7 @@ class Quality:
     bic: Floats
 
     @classmethod
-    def of(cls, problem: Problem, path: Path, df: Floats, own_loss: OwnLoss | None = None) -> "Quality":
+    def of(cls, problem: Problem, path: Path, df: Floats, own_loss: OwnLoss | None = None) -> Quality:
         null = own_loss.null(problem) if own_loss else problem.loss.null
         with np.errstate(all="ignore"):
             explained = 1 - path.deviance / null.deviance

@@ -1,6 +1,7 @@
 """What a search judges by: a score for each model, or a test between two that differ by one term."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,6 @@ from solvers.subsets.fits import Fits, Subset, Terms
 from solvers.subsets.likelihood import LikelihoodFits
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
-from solvers.types.lazy import lazy
 
 Criterion = Literal["bic", "aic", "cp", "adj_r_squared", "f_test", "t_test", "cv"]
 TESTS = ("f_test", "t_test")
@@ -26,12 +26,12 @@ class Judge:
     def room(self) -> int:
         return self.fits.problem.null_df_residual
 
-    @lazy
+    @cached_property
     def saturated(self) -> bool:
         """Whether the model with all terms leaves no residual degrees of freedom."""
         return self._saturates(self.fits.usable)
 
-    @lazy
+    @cached_property
     def most_df(self) -> int:
         """Near saturation every criterion rewards fitting the noise, so a search stays well short of it."""
         return self.room // 2 if self.saturated else self.room - 1
@@ -106,7 +106,7 @@ class Judge:
         table = self.fits.table[:, columns]
         return bool((np.linalg.eigvalsh(table @ table.T) > 1e-14 * len(columns)).sum() >= rows)
 
-    @lazy
+    @cached_property
     def _dispersion(self) -> float:
         """Estimated from the model with all terms, as Mallows did."""
         fits = self.fits

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,6 @@ from solvers.engines.least_squares import LeastSquares
 from solvers.path.problem import Problem
 from solvers.subsets.factorization import Factorization, compressed
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 from solvers.types.watch import checkpoint
 
@@ -93,12 +93,12 @@ class Fits(ABC):
         columns = np.setdiff1d(self.columns(terms), self.independent(terms))
         return [self.problem.names[j] for j in columns.astype(int)]
 
-    @lazy
+    @cached_property
     def full_rank(self) -> bool:
         columns = [column for span in self.spans for column in span]
         return len(self.table) > self.problem.p and bool((abs(self.table.diagonal()[columns]) > 1e-6).all())
 
-    @lazy
+    @cached_property
     def firsts(self) -> Ints:
         """Each term's first column."""
         return np.array([span[0] if span else 0 for span in self.spans])

@@ -1,7 +1,7 @@
 """Fits of a GLM on subsets of its terms, which unlike least squares need passes over the rows."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.selection.summary import covariance_of
 from solvers.subsets.fits import Fits, Subset, Terms, tabulated
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 TOLERANCE = 1e-7  # on the gradient; the deviance's error is about its square
@@ -114,7 +113,7 @@ class LikelihoodFits(Fits):
         reach = np.where(np.isin(np.arange(loss.size), point.support), np.inf, 0.0)
         refuse_separation(loss, ElasticNetPenalty.none(-reach, reach), point)
 
-    @lazy
+    @cached_property
     def _submodels(self) -> Submodels:
         """From the model with all terms, unless that comes too near to a perfect fit to tell of others."""
         loss, columns = self.problem.loss, np.array(self.columns(self.usable))
@@ -127,7 +126,7 @@ class LikelihoodFits(Fits):
             self.perfect / self.problem.total_weight,
         )
 
-    @lazy
+    @cached_property
     def _owners(self) -> Ints:
         """The term of each column that varies."""
         return np.repeat(np.arange(len(self.spans)), self.widths)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.watch import need_memory
 
 
@@ -43,12 +43,12 @@ class Path:
     def __len__(self) -> int:
         return len(self.lambdas)
 
-    def __getitem__(self, at: Ints | list[int] | slice) -> "Path":
+    def __getitem__(self, at: Ints | list[int] | slice) -> Path:
         at = np.array(at, np.intp) if isinstance(at, list) else at  # once, and not for each array
         rows = (self.values[at], self.kkt[at], self.deviance[at])
         return Path(self.lambdas[at], self.intercepts[at], self.support, *rows, self.shape)
 
-    @lazy
+    @cached_property
     def reach(self) -> int:
         """How many lambdas come before separation ends the path: see `ended`."""
         return len(self) - int(np.count_nonzero(np.isnan(self.deviance) & np.isinf(self.kkt)))
@@ -57,7 +57,7 @@ class Path:
         """Whether every solution that exists is within the tolerance."""
         return bool((self.kkt[: self.reach] <= tolerance).all())
 
-    def ended(self, lambdas: Floats) -> "Path":
+    def ended(self, lambdas: Floats) -> Path:
         """Stand-ins for these lambdas, where separation leaves no solution: the last one, uncertified."""
         held, count = self[[-1] * len(lambdas)], len(lambdas)
         return replace(held, lambdas=lambdas, kkt=np.full(count, np.inf), deviance=np.full(count, np.nan))
@@ -72,7 +72,7 @@ class Path:
             values[:, indices.searchsorted(used.support)] = used.values
         return values
 
-    def trimmed(self) -> "Path":
+    def trimmed(self) -> Path:
         """The same path, without coefficients that are zero all along."""
         if np.count_nonzero(self.values[-1:]) == len(self.support):  # The last solution mostly has them all.
             return self

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from solvers.types.arrays import Floats, Ints, Mask
-from solvers.types.lazy import lazy
 from solvers.types.mapped import copy_rows, release
 
 _MOST_SEARCHES = 8
@@ -23,7 +23,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Labels":
+    def __getitem__(self, rows: Ints | Mask | slice) -> Labels:
         return Labels(self.codes[rows], self.levels)
 
 
@@ -49,7 +49,7 @@ class Table:
     def n_rows(self) -> int:
         return int(self.numbers.shape[1])
 
-    @lazy
+    @cached_property
     def positions(self) -> dict[str, int]:
         """Where each numeric column stands in `numbers`."""
         return dict(zip(self.numeric_names, range(len(self.numeric_names)), strict=True))
@@ -95,7 +95,7 @@ class Table:
             return np.asarray(self.numbers[[at]].toarray()[0])
         return np.asarray(self.numbers[at])
 
-    def take(self, rows: Ints, names: Sequence[str]) -> "Table":
+    def take(self, rows: Ints, names: Sequence[str]) -> Table:
         """A copy that holds only these rows of these columns."""
         numeric = [name for name in names if name not in self.labels]
         picks = [self.positions[name] for name in numeric]
@@ -108,7 +108,7 @@ class Table:
         gappy = self.incomplete.intersection(names)
         return replace(taken, incomplete=frozenset(name for name in gappy if is_missing(taken[name]).any()))
 
-    @lazy
+    @cached_property
     def _searched(self) -> dict[str, int | None]:
         return {}
 

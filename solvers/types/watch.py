@@ -7,10 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _TAKEN = 0.9  # of the progress that is left, by each loop: how many more will follow is not known
 
@@ -103,7 +99,7 @@ class Tally:
         self._watch.progress += (done - self._done) * self._each
         self._done = done
 
-    def counting(self, step: Callable[[T], R]) -> Callable[[T], R]:
+    def counting[T, R](self, step: Callable[[T], R]) -> Callable[[T], R]:
         """`step`, with each call counted as one, and the loops inside it as its parts."""
 
         def counted(item: T) -> R:

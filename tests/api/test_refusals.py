@@ -71,10 +71,11 @@ def test_a_refusal_names_the_place_and_the_way_out(post, route, fields, pointer,
         (b"[]", "one JSON object"),
         (b'{"lambda": 1,}', "byte 13"),
         (b'{"target": "\xe9"}', "UTF-8"),
-        (b'{"features": ' + b"[" * 100_000, "nested too deeply"),
+        (b'{"features": ' + b"[" * 1_000_000, "nested too deeply"),
+        (b'{"features": ' + b"[" * 20_000 + b"]" * 20_000 + b"}", "nested too deeply"),
         (b"{}", "`data` is required"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_body_that_is_no_request_is_refused(post, body, words):
     assert words in post("/v1/fit", body, 422)["detail"]

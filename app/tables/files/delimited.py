@@ -30,7 +30,7 @@ def read_chunks(file: Path, options: ReadOptions) -> Iterator[Rows]:
     charset = options.charset or "utf-8"
     try:
         opened = file.open(encoding=charset)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise Refusal(f"The charset {quoted([charset])} is not known. {_NAME_CHARSET}") from None
     try:
         with opened:

@@ -43,7 +43,7 @@ def parse(texts: pl.Series, decimal: Decimal) -> Floats:
 def shown_decimals(texts: pl.Series) -> list[Decimal]:
     """Each decimal mark without which some bare text is no number, the more frequent first."""
     point, comma = (~np.isnan(parse(texts, decimal)) for decimal in MARKS)
-    counts: dict[Decimal, int] = {"point": (point & ~comma).sum(), "comma": (comma & ~point).sum()}
+    counts: dict[Decimal, int] = {"point": int((point & ~comma).sum()), "comma": int((comma & ~point).sum())}
     return sorted(filter(counts.__getitem__, counts), key=lambda decimal: -counts[decimal])
 
 

@@ -19,7 +19,7 @@ def gunzipped(packed: BinaryIO, what: str, limit: int, setting: str) -> Iterator
                 if source.tell() > limit:
                     raise TooLarge(f"Unpacked, the {what} is over the limit of {limit:,} bytes ({setting}).")
                 yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise Refusal(f"The gzip data is damaged or cut short. Send the {what} again.") from None
 
 

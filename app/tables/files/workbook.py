@@ -25,7 +25,7 @@ def read_sheet(file: Path, options: ReadOptions, max_bytes: int) -> Rows:
         book = fastexcel.read_excel(file.read_bytes())
         name = _chosen(book, options.sheet)
         texts, numbers = (_cells(book, name, dtype) for dtype in ("string", "float"))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
+    except fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError:
         raise Refusal("The file is a zip archive, but no readable xlsx workbook. Save it again.") from None
     if texts.is_empty():
         raise Refusal(f"The sheet {quoted([name])} is empty.")
@@ -38,7 +38,7 @@ def read_sheet(file: Path, options: ReadOptions, max_bytes: int) -> Rows:
     return Rows(cells, np.full(texts.height, texts.width), 1, True)
 
 
-def _cells(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> pl.DataFrame:
+def _cells(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 

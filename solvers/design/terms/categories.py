@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -24,7 +25,6 @@ from solvers.design.terms.base import (
 )
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, quoted
-from solvers.types.lazy import lazy
 from solvers.types.options import option
 from solvers.types.table import Labels, as_labels, label_of
 
@@ -84,7 +84,7 @@ class Levels(Category):
         if self.reference not in (None, *self.levels):
             raise Refusal("`reference` must be one of the levels.", "reference")
 
-    @lazy
+    @cached_property
     def coded(self) -> list[str]:
         return [level for level in self.levels if level != self.reference]
 

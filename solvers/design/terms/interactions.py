@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -23,7 +24,6 @@ from solvers.design.terms.polynomials import FractionalPolynomial, Orthogonal, P
 from solvers.design.terms.splines import BSplines, NaturalSpline, NaturalSplines, Spline
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.errors import Notice, Refusal, TooLarge, quoted
-from solvers.types.lazy import lazy
 from solvers.types.options import option
 
 MOST_FACTORS = 6
@@ -48,7 +48,10 @@ class Product(Compound):
     def __post_init__(self) -> None:
         _require_factors(self.factors, "factors")
         known = [set(category.coded) for category in self.categories]
-        fits = (len(cell) == len(known) and all(map(set.__contains__, known, cell)) for cell in self.cells)
+        fits = (
+            len(cell) == len(known) and all(map(set.__contains__, known, cell, strict=True))
+            for cell in self.cells
+        )
         if not all(fits) or len(set(self.cells)) < len(self.cells) or not (known or self.cells):
             raise Refusal("`cells` must list combinations of the factors' levels, each once.", "cells")
         if max(len(self.cells), 1) * self.values_per_row > MOST_COLUMNS:
@@ -66,11 +69,11 @@ class Product(Compound):
     def parts(self) -> tuple[str | Encoder, ...]:
         return self.factors
 
-    @lazy
+    @cached_property
     def categories(self) -> list[Category]:
         return [factor for factor in self.factors if isinstance(factor, Category)]
 
-    @lazy
+    @cached_property
     def numeric(self) -> list[str | Encoder]:
         return [factor for factor in self.factors if not isinstance(factor, Category)]
 
@@ -156,7 +159,7 @@ class Interaction(Term):
     def learned_in_folds(self) -> bool:
         return any(not isinstance(factor, str) and factor.learned_in_folds for factor in self.interaction)
 
-    def resolved(self, named: Mapping[str, Sequence[str | Term]]) -> "Interaction":
+    def resolved(self, named: Mapping[str, Sequence[str | Term]]) -> Interaction:
         """With each name replaced by the feature that bears it."""
         factors: list = []
         for factor in self.interaction:
@@ -170,7 +173,7 @@ class Interaction(Term):
             factors += meanings
         return replace(self, interaction=tuple(factors))
 
-    def among(self, present: Collection[frozenset]) -> "Interaction":
+    def among(self, present: Collection[frozenset]) -> Interaction:
         """`present` holds the factors of each feature. As in R, a category keeps all its levels unless the
         product of the other factors is a feature too, which then stands for its reference level."""
         whole = frozenset(self.interaction)
@@ -189,7 +192,7 @@ class Interaction(Term):
         keys = np.unique(_keys(categories, [category.encode(columns).codes for category in categories]))
         levels = [np.array(category.coded, object) for category in categories]
         codes = np.unravel_index(keys[keys >= 0], list(map(len, levels)))
-        return Product(tuple(factors), tuple(zip(*map(np.take, levels, codes), strict=True)))
+        return Product(tuple(factors), tuple(zip(*map(np.take, levels, codes, strict=True), strict=True)))
 
     def notices(self, learned: Encoder) -> list[Notice]:
         assert isinstance(learned, Product)

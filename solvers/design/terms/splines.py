@@ -1,6 +1,7 @@
 """B-splines and natural splines, with the very columns of R's `bs` and `ns`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import factorial
 from typing import ClassVar
 
@@ -22,7 +23,6 @@ from solvers.design.terms.base import (
 from solvers.kernels.pieces import evaluate_pieces
 from solvers.types.arrays import Floats
 from solvers.types.errors import Notice, Refusal, quoted
-from solvers.types.lazy import lazy
 from solvers.types.options import option
 
 MOST_KNOTS = 200
@@ -61,7 +61,7 @@ class BSplines(Basis):
     def names(self) -> list[str]:
         return self.numbered(len(self.knots) + self.columns_with_no_knots)
 
-    @lazy
+    @cached_property
     def pieces(self) -> Pieces:
         from scipy.interpolate import BSpline  # slow to import
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from solvers.engines.least_squares import LeastSquares
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 NUDGE = 1e-10
@@ -23,10 +23,10 @@ class Functions:
     slopes: Floats
 
     @classmethod
-    def of(cls, knots: tuple[Floats | float, ...], slopes: tuple[Floats | float, ...]) -> "Functions":
+    def of(cls, knots: tuple[Floats | float, ...], slopes: tuple[Floats | float, ...]) -> Functions:
         return cls(*(np.stack(np.broadcast_arrays(*parts), axis=1) for parts in (knots, slopes)))
 
-    @lazy
+    @cached_property
     def present(self) -> Ints:
         """Which of the three knots any function has."""
         return np.flatnonzero(np.isfinite(self.knots).any(axis=0))

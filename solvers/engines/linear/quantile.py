@@ -1,5 +1,7 @@
 """Quantile regression under a lasso penalty, as a linear program."""
 
+from functools import cached_property
+
 import numpy as np
 
 from solvers.engines.least_squares import LeastSquares
@@ -8,7 +10,6 @@ from solvers.engines.loss import ROUNDINGS
 from solvers.kernels.screening import discount
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import EPS, Floats, Ints
-from solvers.types.lazy import lazy
 from solvers.types.path import Path
 
 PROBES = 8
@@ -109,7 +110,7 @@ class QuantileProgram(Program):
         b[-1] += pull[-1]
         return np.asarray(np.clip(b, *self.limits) * self.lengths)
 
-    @lazy
+    @cached_property
     def _sampled(self) -> Ints:
         """Enough rows to tell a density."""
         return np.flatnonzero(self.loss.weights)[:: 1 + self.loss.n // 4000]

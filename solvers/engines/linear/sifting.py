@@ -59,7 +59,7 @@ class Sifter:
 
     def path(self, lambdas: Floats) -> Path:
         top = self.vertex.lambda_ if np.isfinite(self.vertex.lambda_) else self.entry()
-        whole = self.movable.sum() * self.live.sum() <= SMALL
+        whole = bool(self.movable.sum() * self.live.sum() <= SMALL)
         steps = (
             lambdas if whole or top <= lambdas[0] else with_waypoints(top, lambdas, self.program.step_ratio)
         )
@@ -125,7 +125,7 @@ class Sifter:
                 if not (self.live & ~rows).any():
                     raise Unbounded(needed)
                 self.generosity *= 1.2
-                met = _least(part.first_met(part.ray()), rows.sum())
+                met = _least(part.first_met(part.ray()), int(rows.sum()))
                 rows = rows | met if met.any() else self.live.copy()
                 continue
 
@@ -149,11 +149,13 @@ class Sifter:
 
             polishes += int(settled[0])
             patience -= 1
-            columns = columns | (wanted[0] > flat) & _least(-wanted[0], max(columns.sum() // 2, 50))
+            columns = columns | (wanted[0] > flat) & _least(-wanted[0], max(int(columns.sum()) // 2, 50))
             astray = np.flatnonzero(crossed[0])
             if len(astray) > rows.sum() or part.hit_wall(astray, products[0]):
                 # Back to the start, with the rows that would have been met first.
-                astray = np.flatnonzero(_least(part.first_met(products[0] - start.products), rows.sum() + 1))
+                astray = np.flatnonzero(
+                    _least(part.first_met(products[0] - start.products), int(rows.sum()) + 1)
+                )
                 self.generosity *= 1.2
             else:
                 start = part.vertex(0, points, products)

@@ -30,7 +30,7 @@ class Sampler:
     states: list[Floats]
 
     @classmethod
-    def of(cls, regression: Regression, draws: int | None, seed: int) -> "Sampler":
+    def of(cls, regression: Regression, draws: int | None, seed: int) -> Sampler:
         x, (rows, p) = regression.x, regression.x.shape
         most = int(min(MOST_WORK / (p * rows**2), MOST_VALUES / (p + len(regression.base))))
         draws = draws or max(min(USUAL_DRAWS, most - most % CHAINS), FEWEST_DRAWS)

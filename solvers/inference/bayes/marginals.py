@@ -27,7 +27,7 @@ class Marginals:
     r_hat: Floats | None = None
 
     @classmethod
-    def of_draws(cls, draws: Floats, level: float) -> "Marginals":
+    def of_draws(cls, draws: Floats, level: float) -> Marginals:
         """`draws` is unknowns by chains by draws."""
         pooled = draws.reshape(len(draws), -1)
 

@@ -1,6 +1,7 @@
 """A least-squares problem boiled down to what its posterior depends on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,7 +12,6 @@ from solvers.engines.plain import triangle
 from solvers.path.problem import Problem
 from solvers.types.arrays import EPS, Floats, Ints
 from solvers.types.errors import Refusal, TooLarge
-from solvers.types.lazy import lazy
 from solvers.types.watch import checkpoint, need_memory
 
 MOST_ENTRIES = 50_000_000
@@ -39,7 +39,7 @@ class Regression:
     spread: Floats
 
     @classmethod
-    def of(cls, problem: Problem, stiffness: Floats) -> "Regression":
+    def of(cls, problem: Problem, stiffness: Floats) -> Regression:
         """Each standardized coefficient times its `stiffness` has the common prior."""
         loss, varying = problem.loss, problem.deviations > 0
         assert isinstance(loss, LeastSquares)
@@ -76,7 +76,7 @@ class Regression:
     def columns(self) -> Ints:
         return np.append(self.shrunk, self.flat)
 
-    @lazy
+    @cached_property
     def svd(self) -> tuple[Floats, Floats, Floats]:
         """`y` along the left vectors of `x`, the singular values, and the right vectors as rows."""
         right, values, left = np.linalg.svd(self.x.T, full_matrices=False)
