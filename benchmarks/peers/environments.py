@@ -20,7 +20,9 @@ def python() -> str:
         return given
     prefix, wanted = HOME / "python", HERE / "python-packages.txt"
     interpreter = str(prefix / "bin" / "python")
-    create = [sys.executable, "-m", "uv", "venv", "-q", "--clear", "--seed", "--python", "3.12", str(prefix)]
+    if not (shutil.which("micromamba") or (prefix / wanted.name).exists()):
+        sys.exit("Install micromamba, or set BENCHMARK_PYTHON to a Python 3.12 that has the peers.")
+    create = _creating(prefix, "python=3.12", "pip")
     _install(prefix, wanted, create, [interpreter, "-m", "pip", "install", "-q", "-r", str(wanted)])
     return interpreter
 
@@ -31,12 +33,15 @@ def rscript() -> str | None:
         return given
     prefix, wanted = HOME / "r", HERE / "r-packages.txt"
     if shutil.which("micromamba"):
-        create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge", "-f", str(wanted)]
-        _install(prefix, wanted, create)
+        _install(prefix, wanted, _creating(prefix, "-f", str(wanted)))
     if not (prefix / "bin" / "Rscript").exists():
         log("Skipping the R peers: install micromamba, or set BENCHMARK_RSCRIPT to an Rscript that has them.")
         return None
     return str(prefix / "bin" / "Rscript")
+
+
+def _creating(prefix: Path, *packages: str) -> list[str]:
+    return ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge", *packages]
 
 
 def _install(prefix: Path, wanted: Path, *commands: list[str]) -> None:
