@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from solvers.kernels.compile import exact_kernel, inlined, kernel
-from solvers.kernels.lanes import LANES, load, peek, prefetch, splat, store, total
+from solvers.kernels.lanes import LANES, WIDE, accumulate, load, peek, prefetch, splat, store, total
 from solvers.types.arrays import Floats, Ints
 
 TILE = 512  # rows handled at a time, so that operands stay in the nearest cache
+SECOND = LANES * WIDE  # how far on a second set of sums lies; at no distance, the compiler drops it
 PANEL = 8  # columns added at a time
 SQUARE = 128  # columns of a Gram matrix that stay in the second cache together
 
@@ -87,20 +88,20 @@ def add_times(
             for k in range(0, count, 4):
                 o0, o1 = out[k], out[k + 1] if k + 1 < count else spare
                 o2, o3 = out[k + 2] if k + 2 < count else spare, out[k + 3] if k + 3 < count else spare
-                for i in range(low, min(low + 4 * TILE, whole), 2 * LANES):
+                for i in range(low, min(low + 4 * TILE, whole), LANES + SECOND):
                     s0, s1, s2, s3 = load(o0, i), load(o1, i), load(o2, i), load(o3, i)
                     t0, t1, t2, t3 = (
-                        load(o0, i + LANES),
-                        load(o1, i + LANES),
-                        load(o2, i + LANES),
-                        load(o3, i + LANES),
+                        load(o0, i + SECOND),
+                        load(o1, i + SECOND),
+                        load(o2, i + SECOND),
+                        load(o3, i + SECOND),
                     )
                     for u in range(k // 4, PANEL, groups):
                         prefetch(values, origins[np.uint64(panel + PANEL + u)] + i)
-                        prefetch(values, origins[np.uint64(panel + PANEL + u)] + i + LANES)
+                        prefetch(values, origins[np.uint64(panel + PANEL + u)] + i + SECOND)
                     for u in range(PANEL):
                         at, c = origins[np.uint64(panel + u)] + i, splat(peek(centres, panel + u))
-                        x, y, j = load(values, at) - c, load(values, at + LANES) - c, k * width + panel + u
+                        x, y, j = load(values, at) - c, load(values, at + SECOND) - c, k * width + panel + u
                         b0, b1 = splat(peek(scaled, j)), splat(peek(scaled, j + width))
                         b2, b3 = splat(peek(scaled, j + 2 * width)), splat(peek(scaled, j + 3 * width))
                         s0, s1, s2, s3 = s0 + b0 * x, s1 + b1 * x, s2 + b2 * x, s3 + b3 * x
@@ -119,7 +120,7 @@ def add_times(
 @inlined
 def _store_two(array: Floats, position: int, first: Any, second: Any) -> None:
     store(array, position, first)
-    store(array, position + LANES, second)
+    store(array, position + SECOND, second)
 
 
 @exact_kernel
@@ -201,7 +202,18 @@ def _origins(rows: Any, stride: int, start: int) -> Any:
 
 @inlined
 def _tile(x: Floats, at: Any, centres: Any, r: Floats, sides: Any, length: int, ahead: Any) -> Any:
-    """The sixteen dot products of four runs of `r` with four centred runs of `x`."""
+    """The sixteen dot products of four runs of `r` with four centred runs of `x`.
+
+    Unless the registers are `WIDE`, it takes two passes, from each of which the compiler drops half."""
+    a = _pass(x, at, centres, r, sides, length, ahead)
+    if WIDE:
+        return a
+    b = _pass(x, at, centres, r, sides, length, None)
+    return a[0][:2] + b[0][2:], a[1][:2] + b[1][2:], a[2][:2] + b[2][2:], a[3][:2] + b[3][2:]
+
+
+@inlined
+def _pass(x: Floats, at: Any, centres: Any, r: Floats, sides: Any, length: int, ahead: Any) -> Any:
     c0, c1, c2, c3 = splat(centres[0]), splat(centres[1]), splat(centres[2]), splat(centres[3])
     s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
     for i in range(0, length - LANES + 1, LANES):
@@ -212,8 +224,8 @@ def _tile(x: Floats, at: Any, centres: Any, r: Floats, sides: Any, length: int, 
             load(x, at[2] + i) - c2,
             load(x, at[3] + i) - c3,
         )
-        s0, s1 = _add_scaled(s0, load(r, sides[0] + i), z), _add_scaled(s1, load(r, sides[1] + i), z)
-        s2, s3 = _add_scaled(s2, load(r, sides[2] + i), z), _add_scaled(s3, load(r, sides[3] + i), z)
+        s0, s1 = _add_four(s0, load(r, sides[0] + i), z), _add_four(s1, load(r, sides[1] + i), z)
+        s2, s3 = _add_four(s2, load(r, sides[2] + i), z), _add_four(s3, load(r, sides[3] + i), z)
     t0, t1, t2, t3 = _totals(s0), _totals(s1), _totals(s2), _totals(s3)
     for i in range(length - length % LANES, length):
         e = (
@@ -232,6 +244,16 @@ def _prefetch_two(x: Floats, origins: Any, i: int) -> None:
     if origins is not None:
         prefetch(x, origins[0] + i)
         prefetch(x, origins[1] + i)
+
+
+@exact_kernel
+def _add_four(sums: Any, side: Any, terms: Any) -> Any:
+    return (
+        accumulate(sums[0], side, terms[0]),
+        accumulate(sums[1], side, terms[1]),
+        accumulate(sums[2], side, terms[2]),
+        accumulate(sums[3], side, terms[3]),
+    )
 
 
 @exact_kernel

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
+from llvmlite import binding, ir
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
@@ -22,6 +22,12 @@ from numpy.typing import DTypeLike
 from solvers.types.arrays import Floats
 
 LANES = 8
+# Whether the registers hold 32 lanes, as AVX-512's do. Others hold 8, so kernels keep fewer sums at once.
+WIDE = (
+    config.CPU_NAME == "x86-64-v4"
+    if config.CPU_NAME
+    else bool(binding.get_host_cpu_features().get("avx512f"))
+)
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # Calls leave out the first parameter.
 
@@ -157,6 +163,31 @@ def total(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def accumulate(typing: Any, sums: Any, left: Any, right: Any) -> Any:
+    """`sums + left * right`, as far as its `total` goes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def add(sums: Any, left: Any, right: Any) -> Any:
+            return builder.fadd(sums, builder.fmul(left, right, flags=("contract",)), flags=("contract",))
+
+        return _folded(builder, add, *arguments)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+def _folded(builder: Any, add: Callable[..., Any], sums: Any, left: Any, right: Any) -> Any:
+    """`add` of these. Unless `WIDE`, both halves go into the first half of the sums: one register."""
+    if WIDE:
+        return add(sums, left, right)
+    half = LANES // 2
+    low, high = (ir.VectorType(_INT, half)([*range(first, first + half)]) for first in (0, half))
+    kept = builder.shuffle_vector(sums, sums, low)
+    for part in (low, high):
+        kept = add(kept, *(builder.shuffle_vector(side, side, part) for side in (left, right)))
+    return builder.shuffle_vector(kept, kept.type(None), ir.VectorType(_INT, LANES)([*range(LANES)]))
+
+
+@intrinsic
 def clamp(typing: Any, value: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, low, high = _alike(builder, arguments)
@@ -176,13 +207,17 @@ def where_positive(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def add_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
-    """Read `left` and `right` as 16-bit integers, and add their products in pairs to 32-bit `sums`."""
+    """Read `left` and `right` as 16-bit integers, and add their products to 32-bit `sums`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shorts, wide = ir.VectorType(ir.IntType(16), 4 * LANES), ir.VectorType(_INT, 4 * LANES)
-        each = builder.mul(*(builder.sext(builder.bitcast(side, shorts), wide) for side in arguments[1:]))
-        sums = builder.add(builder.bitcast(arguments[0], _SUMS), builder.add(*_halves(builder, each)))
-        return builder.bitcast(sums, _VECTOR)
+        def add(sums: Any, *sides: Any) -> Any:
+            count = 4 * sums.type.count
+            shorts, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_INT, count)
+            each = builder.mul(*(builder.sext(builder.bitcast(side, shorts), wide) for side in sides))
+            pairs = builder.add(*_halves(builder, each))
+            return builder.bitcast(builder.add(builder.bitcast(sums, pairs.type), pairs), sums.type)
+
+        return _folded(builder, add, *arguments)
 
     return _lanes(_lanes, _lanes, _lanes), emit
 

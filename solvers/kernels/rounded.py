@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from solvers.kernels.compile import exact_kernel, inlined, kernel
-from solvers.kernels.lanes import LANES, add_products, load, prefetch, splat, total_of_products
+from solvers.kernels.lanes import LANES, WIDE, add_products, load, prefetch, splat, total_of_products
 from solvers.types.arrays import Floats, Ints, Shorts
 
 LENGTH = 32000.0
@@ -52,21 +52,13 @@ def products(
         columns = _origins(j, m, width)
         for k in range(j if lower else 0, count, 4):
             rows = _origins(k, count, width)
-            s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-            for i in range(0, width, RUN):
-                prefetch(right, columns[k // 2 % 4] + 4 * width + i)
-                prefetch(right, columns[k // 2 % 4] + 5 * width + i)
-                z = (
-                    load(right, columns[0] + i),
-                    load(right, columns[1] + i),
-                    load(right, columns[2] + i),
-                    load(right, columns[3] + i),
-                )
-                s0, s1 = _add(s0, load(left, rows[0] + i), z), _add(s1, load(left, rows[1] + i), z)
-                s2, s3 = _add(s2, load(left, rows[2] + i), z), _add(s3, load(left, rows[3] + i), z)
-            sums = _totals(s0), _totals(s1), _totals(s2), _totals(s3)
-            for u in range(min(4, count - k)):
-                for v in range(min(4, m - j)):
+            sums = _tile(left, rows, right, columns, columns[k // 2 % 4] + 4 * width)
+            if not WIDE:  # The registers hold half a tile, and the compiler drops the rest of each pass.
+                sums = sums[:2] + _tile(left, rows, right, columns, columns[0])[2:]
+            for u in range(4):
+                for v in range(4):
+                    if k + u >= count or j + v >= m:
+                        continue
                     product = sums[u][v] * (left_units[np.uint64(k + u)] * right_units[np.uint64(j + v)])
                     out[np.uint64(k + u), np.uint64(j + v)] = product
                     if lower:
@@ -79,6 +71,25 @@ def add_outer(left: Floats, right: Floats, out: Floats) -> None:
         row, scale = out[k], left[k]
         for j in range(len(right)):
             row[j] += scale * right[j]
+
+
+@inlined
+def _tile(left: Shorts, rows: Any, right: Shorts, columns: Any, ahead: int) -> Any:
+    """The sixteen products of these rows and columns. Two more, from `ahead` on, are fetched."""
+    width = left.shape[1]
+    s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+    for i in range(0, width, RUN):
+        prefetch(right, ahead + i)
+        prefetch(right, ahead + width + i)
+        z = (
+            load(right, columns[0] + i),
+            load(right, columns[1] + i),
+            load(right, columns[2] + i),
+            load(right, columns[3] + i),
+        )
+        s0, s1 = _add(s0, load(left, rows[0] + i), z), _add(s1, load(left, rows[1] + i), z)
+        s2, s3 = _add(s2, load(left, rows[2] + i), z), _add(s3, load(left, rows[3] + i), z)
+    return _totals(s0), _totals(s1), _totals(s2), _totals(s3)
 
 
 @inlined
