@@ -11,6 +11,7 @@ from solvers.types.arrays import Floats
 from solvers.types.watch import need_memory
 
 MOST_DENSE = 1000  # columns
+CACHED = 2000  # coefficients, past which a Gram matrix outgrows the cache and costs more than its size
 # How many times a design's entries a dense Gram matrix is worth: if it serves a few steps, or a whole path.
 BRIEFLY, ALONG_A_PATH = 2, 7
 
@@ -23,7 +24,7 @@ def gram_outweighs(design: Design, m: int, times: float) -> bool:
     """Whether a dense Gram matrix of `m` coefficients would have so many `times` the design's entries, or its
     factor take as many times the work of forming and sweeping a sparse one."""
     entries = design.n * design.entries_per_row
-    if m * design.p > times * entries:
+    if m * design.p * max(m / CACHED, 1) > times * entries:
         return True
     work = entries * design.entries_per_row + 30 * _even_entries(design)
     return m**3 > 15 * times * work and has_sparse_gram(design)

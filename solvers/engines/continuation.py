@@ -8,13 +8,15 @@ import numpy as np
 from solvers.engines.loss import Evaluation, Loss, needs_screening
 from solvers.engines.screening import solve_in_blocks
 from solvers.engines.separation import refuse_separation
+from solvers.kernels.parallel import CORES, parallel_map
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
 from solvers.types.path import Path, join, need_path
-from solvers.types.watch import checkpoint
+from solvers.types.watch import Tally, checkpoint
 
 STEP_RATIO = 0.8  # longer steps down a wide or non-convex path get waypoints
+FEWEST_HALVED = 40  # lambdas, which make up for the second half's distant start
 WAYPOINT_AIM = 1e-2  # as a share of lambda; where there is one minimum, a waypoint only shows the way
 
 
@@ -72,11 +74,26 @@ def solve_path(
             paths = solve_in_blocks(loss, penalty, steps, aims, start, pull)
         else:
             need_path(len(steps), loss.size)
-            found = loss.minimize(penalty, everything := np.arange(loss.size), steps, aims, start)
-            path = Path(steps, found.intercepts, everything, found.values, aims, aims).trimmed()
-            paths = [certified(loss, penalty, path, found.evaluation)]
+            paths = _solve_whole(loss, penalty, steps, aims, start)
         stretches += paths if asked is True else [join(paths)[np.flatnonzero(asked)]]
     return join(stretches)
+
+
+def _solve_whole(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, start: Path) -> list[Path]:
+    """On all coefficients. Sweeps keep to one core, so a long path of them is cut in two, each from `start`.
+
+    Folds go without, as they have the cores busy."""
+
+    def solve(part: slice) -> Path:
+        found = loss.minimize(penalty, everything := np.arange(loss.size), lambdas[part], aims[part], start)
+        path = Path(lambdas[part], found.intercepts, everything, found.values, aims[part], aims[part])
+        return certified(loss, penalty, path.trimmed(), found.evaluation)
+
+    long = len(lambdas) >= FEWEST_HALVED and penalty.sweeps and loss.swept
+    if not (long and loss.n == loss.design.n and CORES > 1):
+        return [solve(slice(None))]
+    middle = len(lambdas) // 2
+    return parallel_map(Tally(2).counting(solve), [slice(middle), slice(middle, None)])
 
 
 def certified(loss: Loss, penalty: Penalty, path: Path, found: Evaluation | None = None) -> Path:

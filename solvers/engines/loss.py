@@ -154,7 +154,10 @@ class Loss(ABC):
 
     def null_hessian(self, columns: Ints) -> FactoredGram:
         """The curvature of one predictor's columns at the null model, without forming it."""
-        roots = np.sqrt(self.null_curvatures())[None, None]
+        return self.factored_gram(columns, self.null_curvatures())
+
+    def factored_gram(self, columns: Ints, weights: Floats) -> FactoredGram:
+        roots = np.sqrt(weights)[None, None]
         return factored(self.design.select(columns), np.arange(len(columns)), roots, self.intercept)[0]
 
     @cached_property

@@ -12,7 +12,6 @@ import numpy as np
 from solvers.engines.dependence import VANISHED, null_combination
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
-from solvers.engines.quadratic import factored
 from solvers.engines.restriction import Restriction
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -73,8 +72,7 @@ def _unheld(loss: Likelihood, free: Ints, firm: Mask) -> Ints:
     """The free coefficients that the `firm` rows may leave room to move. Sweeps beat Hessians at that."""
     if len(free) <= MANY or loss.predictors > 1 or not loss.swept:
         return free
-    roots = np.sqrt(loss.weights * firm)[None, None]
-    gram = factored(loss.design.select(free), np.arange(len(free)), roots, loss.intercept)[0]
+    gram = loss.factored_gram(free, loss.weights * firm)
     return np.asarray(free[~(np.abs(null_combination(gram, loss.spread[free])) < VANISHED)])
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import csc_array
 
 from solvers.design.factored import FactoredGram
-from solvers.engines import least_squares, restriction, screening, separation
+from solvers.engines import continuation, least_squares, restriction, screening, separation
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
 from tests.solvers.problems import draw, kkt, request
@@ -183,3 +183,19 @@ def test_sweeps_tell_a_flat_row_from_a_separation(post, monkeypatch, culprit):
         monkeypatch.setattr(separation, "_flat_coefficients", None)
     ratios = sparse_path(post, X, y, "logit", n_lambdas=4)[0]["norm_ratio"]
     assert ratios[-1] == (None if culprit else pytest.approx(1, abs=0.01))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
+def test_a_path_cut_in_two_is_the_whole_path(post, precisions, monkeypatch, family):
+    for name, value in {"MOST_DENSE": 10, "gram_outweighs": lambda *_: True}.items():
+        monkeypatch.setattr(f"solvers.design.sparsity.{name}", value)
+    X, y = draw(0, 900, 60, family, 0.0)
+    X *= np.random.default_rng(0).random(X.shape) < 0.2
+    cuts, paths = [], []
+    monkeypatch.setattr(continuation, "parallel_map", lambda *given: cuts.append(1) or parallel_map(*given))
+    for cores in (1, 2):
+        monkeypatch.setattr(continuation, "CORES", cores)
+        path, recomputed = sparse_path(post, X, y, family, n_lambdas=50)
+        assert path["converged"] and recomputed.max() <= 1e-4 and len(cuts) == cores - 1
+        paths.append(path["deviance_explained"])
+    assert paths[0] == pytest.approx(paths[1], abs=1e-4)
