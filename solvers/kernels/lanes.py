@@ -22,12 +22,9 @@ from numpy.typing import DTypeLike
 from solvers.types.arrays import Floats
 
 LANES = 8
-# Whether the registers hold 32 lanes, as AVX-512's do. Others hold 8, so kernels keep fewer sums at once.
-WIDE = (
-    config.CPU_NAME == "x86-64-v4"
-    if config.CPU_NAME
-    else bool(binding.get_host_cpu_features().get("avx512f"))
-)
+_TARGET = config.CPU_NAME  # type: ignore[attr-defined]
+# Whether the registers hold 32 such values, as AVX-512's do. Others hold 8, so kernels keep fewer sums.
+WIDE = _TARGET == "x86-64-v4" if _TARGET else bool(binding.get_host_cpu_features().get("avx512f"))
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # Calls leave out the first parameter.
 
