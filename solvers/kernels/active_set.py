@@ -353,15 +353,12 @@ def _forward(factor: Floats, x: Floats) -> None:
             factor[min(i + 2, last)],
             factor[min(i + 3, last)],
         )
-        s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zero
-        for pair in range(i // 2):
-            e, o = np.uint64(2 * pair), np.uint64(2 * pair + 1)
-            even, odd = load(x, 2 * pair * LANES), load(x, (2 * pair + 1) * LANES)
-            s0, t0 = s0 + splat(r0[e]) * even, t0 + splat(r0[o]) * odd
-            s1, t1 = s1 + splat(r1[e]) * even, t1 + splat(r1[o]) * odd
-            s2, t2 = s2 + splat(r2[e]) * even, t2 + splat(r2[o]) * odd
-            s3, t3 = s3 + splat(r3[e]) * even, t3 + splat(r3[o]) * odd
-        sums = (s0 + t0, s1 + t1, s2 + t2, s3 + t3)
+        s0 = s1 = s2 = s3 = zero
+        for t in range(i):
+            known = load(x, t * LANES)
+            s0, s1 = s0 + splat(r0[t]) * known, s1 + splat(r1[t]) * known
+            s2, s3 = s2 + splat(r2[t]) * known, s3 + splat(r3[t]) * known
+        sums = (s0, s1, s2, s3)
         for k in range(i, min(i + 4, len(x))):
             left = load(x, k * LANES) - sums[k - i]
             for t in range(i, k):

@@ -16,6 +16,7 @@ import numpy as np
 from solvers.kernels.compile import borrowing_kernel, exact_kernel, inlined, kernel
 from solvers.kernels.lanes import (
     LANES,
+    WIDE,
     add_pairs,
     clamp,
     load,
@@ -197,7 +198,11 @@ def _products(columns: Floats, members: Ints, fit: Floats, out: Floats) -> None:
         even = odd = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
         for i in range(0, width, 2):
             prefetch(columns, at[3] + 2 * width + 4 * i)
-            even, odd = _add_four(even, columns, at, fit, i), _add_four(odd, columns, at, fit, i + 1)
+            even = _add_four(even, columns, at, fit, i)
+            if WIDE:
+                odd = _add_four(odd, columns, at, fit, i + 1)
+            else:
+                even = _add_four(even, columns, at, fit, i + 1)
         for v in range(4):
             store(out, (u + v) * LANES, unpaired(even[v]) + unpaired(odd[v]))
     for u in range(whole, len(members)):
