@@ -160,12 +160,15 @@ class Newton:
 
     def _trials(self, live: slice) -> Floats:
         state, stiffness = self.state, self.stiffness[live]
+        # Sweeps stop early, so only those from the point itself are sure to lead downhill from it.
+        damped = (state.damping[live] < 1).nonzero()[0]
+        self.guesses[live][damped] = state.points[live][damped]
         points = self.model.minimize(
             state.goals[live], self.lambdas[live] / stiffness, self.aims[live] / stiffness, self.guesses[live]
         )
         if self.model.iterative:
             self.guesses[live] = points
-        for k in (state.damping[live] < 1).nonzero()[0]:
+        for k in damped:
             old = state.points[live][k]
             points[k] = old + state.damping[live][k] * (points[k] - old)
         return points

@@ -121,3 +121,14 @@ def test_a_row_that_lost_its_curvature_does_not_derail_newton(post):
     data = {"columns": {"g": [f"g{k}" for k in levels], "y": y.tolist()}}
     body = {"data": data, "target": "y", "family": "poisson", "intercept": False}
     assert post("/v1/path", body | {"lambdas": np.geomspace(0.3, 3e-5, 10).tolist()})["converged"]
+
+
+@pytest.mark.parametrize("seed", range(5, 8))
+def test_a_shortened_step_leads_downhill_after_a_wild_one(post, seed):
+    """The inverse Gaussian's loss flattens as a mean grows, so thin levels' first steps go very far."""
+    random = np.random.default_rng(seed)
+    levels = random.integers(700, size=1800)
+    y = random.wald(np.exp(0.5 * random.normal(size=700))[levels], 4)
+    data = {"columns": {"g": [f"g{k}" for k in levels], "y": y.tolist()}}
+    body = {"data": data, "target": "y", "family": "inverse_gaussian", "lambda_min_ratio": 0.003}
+    assert post("/v1/path", body | {"n_lambdas": 39})["converged"]
