@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
 LONGEST_STEP = 1e3  # in its predictor, that a row asks for where it is far off and has lost its curvature
+SLIGHT = 1e-100  # a curvature for rows whose own has underflowed: solvers leave a column with none alone
 
 Sums = tuple[Floats, Floats, Floats]
 
@@ -116,7 +117,7 @@ class Restriction:
         if self.predictors == 1:
             weights = whole.weights * whole.family.curvature(eta, whole.y)(0, 0)
             weights[~np.isfinite(weights)] = 0
-            weights = np.fmax(weights, np.abs(scores[0, 0]) / LONGEST_STEP)
+            weights = np.fmax(weights, np.abs(scores[0, 0]) / LONGEST_STEP + SLIGHT * whole.weights)
             if penalty.matrix_free:
                 return Quadratic.matrix_free(design, np.sqrt(weights)[None, None], whole.intercept, penalty)
             if design.is_dense and penalty.prefers_root(whole.n):

@@ -1,10 +1,18 @@
 """Levels inside coarser levels leave directions that plain sweeps take thousands of turns over."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from solvers.engines import least_squares, restriction
+from solvers.engines.continuation import solve_path
+from solvers.families import InverseGaussian
+from solvers.path.problem import Problem
+from solvers.path.sample import Sample
+from solvers.path.study import Study
 from solvers.penalties import sweeper
+from solvers.types.table import Labels, Table
 from tests.solvers.problems import random_options
 from tests.solvers.test_sweeps import sparse_path
 
@@ -132,3 +140,13 @@ def test_a_shortened_step_leads_downhill_after_a_wild_one(post, seed):
     data = {"columns": {"g": [f"g{k}" for k in levels], "y": y.tolist()}}
     body = {"data": data, "target": "y", "family": "inverse_gaussian", "lambda_min_ratio": 0.003}
     assert post("/v1/path", body | {"n_lambdas": 39})["converged"]
+
+
+def test_a_level_whose_curvature_has_underflowed_comes_back():
+    random = np.random.default_rng(0)
+    names, y = [f"g{k}" for k in range(700)], random.wald(1, 4, size=2100)
+    table = Table(["g"], np.empty((0, 2100)), [], {"g": Labels(np.arange(2100) % 700, names)})
+    problem = Problem.of(Sample.of(Study(table, ["g"], y, family=InverseGaussian())))
+    far = replace(problem.loss.null, lambdas=np.ones(1), support=np.arange(1), values=np.array([[40.0]]))
+    far = replace(far, intercepts=far.intercepts + 40 * problem.centre[0] * problem.factor[0])
+    assert solve_path(problem.loss, problem.elastic_net(1.0), np.array([0.01]), 1e-6, far).kkt[0] <= 1e-6
