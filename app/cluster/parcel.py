@@ -72,7 +72,7 @@ class _Packer(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """What an object has computed lazily is quicker to compute again than to send."""
         kind = type(value)
-        known = {name for name in getattr(value, "__dict__", ()) if _is_lazy(kind, name)}
+        known = {name for name in getattr(value, "__dict__", ()) if _is_cached(kind, name)}
         if not known:
             return super().reducer_override(value)
         return (
@@ -82,5 +82,5 @@ class _Packer(cloudpickle.Pickler):
         )
 
 
-def _is_lazy(kind: type, name: str) -> bool:
+def _is_cached(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), cached_property)

@@ -8,7 +8,7 @@ import numpy as np
 from solvers.engines.loss import Evaluation, Loss, needs_screening
 from solvers.engines.screening import solve_in_blocks
 from solvers.engines.separation import refuse_separation
-from solvers.kernels.parallel import CORES, parallel_map
+from solvers.kernels.parallel import parallel_map
 from solvers.penalties.base import Penalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
@@ -80,17 +80,14 @@ def solve_path(
 
 
 def _solve_whole(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, start: Path) -> list[Path]:
-    """On all coefficients. Sweeps keep to one core, so a long path of them is cut in two, each from `start`.
-
-    Folds go without, as they have the cores busy."""
+    """On all coefficients. Sweeps keep to one core, so a long path is cut in two, each from `start`."""
 
     def solve(part: slice) -> Path:
         found = loss.minimize(penalty, everything := np.arange(loss.size), lambdas[part], aims[part], start)
         path = Path(lambdas[part], found.intercepts, everything, found.values, aims[part], aims[part])
         return certified(loss, penalty, path.trimmed(), found.evaluation)
 
-    long = len(lambdas) >= FEWEST_HALVED and penalty.sweeps and loss.swept
-    if not (long and loss.n == loss.design.n and CORES > 1):
+    if not (len(lambdas) >= FEWEST_HALVED and penalty.sweeps and loss.swept and loss.has_second_core):
         return [solve(slice(None))]
     middle = len(lambdas) // 2
     return parallel_map(Tally(2).counting(solve), [slice(middle), slice(middle, None)])

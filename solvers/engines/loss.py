@@ -12,6 +12,7 @@ from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.sparsity import BRIEFLY, dwarfed_by_gram
 from solvers.engines.quadratic import factored
+from solvers.kernels.parallel import CORES
 from solvers.kernels.screening import discount
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import EPS, Floats, Ints
@@ -132,6 +133,11 @@ class Loss(ABC):
     def swept(self) -> bool:
         """Whether sweeps are far quicker than a factor of all its columns."""
         return dwarfed_by_gram(self.design, BRIEFLY)
+
+    @property
+    def has_second_core(self) -> bool:
+        """Whether a path may do more work to use one. Folds may not, as they have the cores busy."""
+        return self.n == self.design.n and CORES > 1
 
     def among(self, columns: Ints) -> Loss:
         """The same loss on these sorted columns alone."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from solvers.engines.checking import check
 from solvers.engines.loss import Evaluation, Hints, Loss, Solutions
-from solvers.kernels.parallel import CORES, parallel_map
+from solvers.kernels.parallel import parallel_map
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.path import Path, need_path
@@ -109,10 +109,10 @@ class _Block:
     def solved(self, last: bool) -> _Step:
         """Sweeps keep to one core, so a large sparse block stops at a draft, for another core to finish.
 
-        That costs a second check. Folds go without, as they have the cores busy."""
+        That costs a second check."""
         loss, design, front, working = self.loss, self.loss.design, self.front, self.chosen.nonzero()[0]
         large = design.by_columns and len(working) * design.n * design.entries_per_row > DRAFTED * design.p
-        drafts = large and not last and self.penalty.convex and loss.n == design.n and CORES > 1
+        drafts = large and not last and self.penalty.convex and loss.has_second_core
         pause = DRAFT_AIM * self.penalty.unit * self.lambdas[-KNOWN:] if drafts else None
         part = self.penalty.select(working)
         found = loss.minimize(part, working, self.lambdas, self.aims, front.recent, Hints(front.met, pause))

@@ -89,7 +89,8 @@ def test_a_lambda_that_single_precision_holds_up_gets_double(post, precisions, m
 @pytest.mark.parametrize("aim", [1e-2, 0.5])
 def test_drafted_blocks_are_finished(post, precisions, monkeypatch, family, aim):
     """So rough a draft as the second hides newcomers. The answer never depends on a free core."""
-    for name, value in {"DRAFTED": 0, "CORES": 2, "DRAFT_AIM": aim}.items():
+    monkeypatch.setattr("solvers.engines.loss.CORES", 2)
+    for name, value in {"DRAFTED": 0, "DRAFT_AIM": aim}.items():
         monkeypatch.setattr(screening, name, value)
     X, y = sparse_draw(1, family)
     answers, pairs = [], []
@@ -194,7 +195,7 @@ def test_a_path_cut_in_two_is_the_whole_path(post, precisions, monkeypatch, fami
     cuts, paths = [], []
     monkeypatch.setattr(continuation, "parallel_map", lambda *given: cuts.append(1) or parallel_map(*given))
     for cores in (1, 2):
-        monkeypatch.setattr(continuation, "CORES", cores)
+        monkeypatch.setattr("solvers.engines.loss.CORES", cores)
         path, recomputed = sparse_path(post, X, y, family, n_lambdas=50)
         assert path["converged"] and recomputed.max() <= 1e-4 and len(cuts) == cores - 1
         paths.append(path["deviance_explained"])
