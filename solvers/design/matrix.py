@@ -7,16 +7,20 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse import csc_array, hstack
 
-from solvers.design.blocks import Block, Dense, Sparse
-from solvers.design.rounded import MOST_ROWS, Rounded
+from solvers.design import rounded
+from solvers.design.blocks import Block, Dense, Sparse, arrays
 from solvers.kernels.dense import TILE, add_gram, mirror
 from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.kernels.passes import Columns
 from solvers.types.arrays import Floats, Ints
 from solvers.types.watch import need_memory, need_square
 
 MOST_PACKED = 4_000_000  # entries of a dense copy that is made for speed
 MOST_ZEROS = 30  # in each of its rows: about what a sparse block costs
+
+_NO_COLUMNS = Dense.of(np.zeros((0, 0)))
+_NO_ENTRIES = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,14 +158,14 @@ class Design:
     def rounds_well(self) -> bool:
         """Whether `rough_dots` is much quicker than `dots`, and close enough to be of use."""
         return (
-            self.n <= MOST_ROWS
+            self.n <= rounded.MOST_ROWS
             and self.n * self.entries_per_row > 100_000
             and self.entries_per_row > self.p / 2
         )
 
     @property
     def is_roundable(self) -> bool:
-        return len(self.blocks) == 1 and self.is_dense and self.n <= MOST_ROWS
+        return len(self.blocks) == 1 and type(self.blocks[0]) is Dense
 
     def rough_dots(self, r: Floats) -> tuple[Floats, Floats, Floats]:
         """About `r @ Z`, and a number for each row and each column: their product bounds the error."""
@@ -179,8 +183,8 @@ class Design:
         (block,), total = self.blocks, weights.sum() + 1e-300
         assert isinstance(block, Dense)
         need_square(self.p)
-        columns = Rounded.of(block.values, block.picks, weights / total)
-        return (columns.means - block.centre) * block.factor, columns.covariances(block.factor * total**0.5)
+        means, gram = rounded.moments(block.values, block.picks, weights / total, block.factor * total**0.5)
+        return (means - block.centre) * block.factor, gram
 
     def gram(self, rows: Ints, weights: Floats, *, ones: bool = True) -> Floats:
         """`[Z 1]' W [Z 1]`, or `Z'WZ`, over these sorted rows, with a weight for each of them."""
@@ -200,6 +204,24 @@ class Design:
             return matrices[0], shifts[0]
         order = np.argsort(np.concatenate(self.places))
         return hstack(matrices, format="csc")[:, order], np.concatenate(shifts)[order]
+
+    @cached_property
+    def for_passes(self) -> Columns | None:
+        """Its arrays, unless a pass has to read its blocks one by one."""
+        dense = [(block, at) for block, at in self.parts if type(block) is Dense]
+        sparse = [(block, at) for block, at in self.parts if isinstance(block, Sparse)]
+        if len(dense) > 1 or len(dense) + len(sparse) < len(self.blocks) or self.by_columns:
+            return None
+        first, none = dense[0][0] if dense else _NO_COLUMNS, _NO_COLUMNS.picks
+        blocks: list[Block] = [first, *(block for block, _ in sparse)]
+        return Columns(
+            first.values,
+            first.picks,
+            *(arrays(sparse[0][0].entries.by_rows) if sparse else _NO_ENTRIES),
+            np.concatenate([block.centre for block in blocks]),
+            np.concatenate([block.factor for block in blocks]),
+            np.concatenate([none, *(at for _, at in dense + sparse)]).argsort(),
+        )
 
     def release(self) -> None:
         """Give back the pages of a streamed table."""

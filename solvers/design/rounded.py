@@ -8,11 +8,12 @@ import numpy as np
 
 from solvers.kernels import rounded
 from solvers.kernels.lanes import LANES, aligned
-from solvers.kernels.parallel import parallel_map, shares
+from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints, Shorts, read_only
 from solvers.types.watch import need_memory
 
 MOST_ROWS = 8192  # The error of a product grows with the root of this, while real products shrink with it.
+STRETCH = 2048  # rows of a longer table that are rounded together
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,14 @@ class Rounded:
     units: Floats
 
     @classmethod
-    def of(cls, values: Floats, picks: Ints, weights: Floats | None = None) -> Rounded:
-        """The picked rows of `values`, for weights that sum to 1."""
-        m, n = len(picks), values.shape[1]
+    def of(cls, values: Floats, picks: Ints, weights: Floats | None = None, start: int = 0) -> Rounded:
+        """The picked rows of `values`, for weights that sum to 1, and cover their entries from `start` on."""
+        m, n = len(picks), values.shape[1] if weights is None else len(weights)
         digits, (means, units) = aligned(m, -(-n // rounded.RUN) * LANES).view(np.int16), np.empty((2, m))
         weights = np.full(n, 1 / n) if weights is None else weights
 
         def round_off(part: slice) -> None:
-            rounded.round_off(values, picks[part], weights, digits[part], means[part], units[part])
+            rounded.round_off(values, picks[part], start, weights, digits[part], means[part], units[part])
 
         parallel_map(round_off, shares(m, m * n))
         return cls(digits, means, units)
@@ -41,6 +42,31 @@ class Rounded:
         out, units = np.empty((len(scales), len(scales))), self.units * scales
         rounded.products(self.digits, units, self.digits, units, (0, len(scales)), out)
         return out
+
+
+def moments(values: Floats, picks: Ints, weights: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    """The picked rows' means, and about their covariances times `scales`, for weights that sum to 1."""
+    n, m = len(weights), len(picks)
+    if n <= MOST_ROWS:
+        return (whole := Rounded.of(values, picks, weights)).means, whole.covariances(scales)
+
+    def within(span: slice) -> Floats:
+        total = np.zeros((m, m))
+        for at in chunks(span, 1):
+            own = weights[(start := at.start * STRETCH) : start + STRETCH]
+            sizes[at] = size = own.sum()
+            if size > 0:
+                centres[at] = (part := Rounded.of(values, picks, own / size, start)).means
+                total += part.covariances(scales * size**0.5)
+        return total
+
+    count = -(-n // STRETCH)
+    sizes, centres = np.zeros(count), np.zeros((count, m))
+    totals = parallel_map(within, shares(count, n * m * m / 32))
+    first = centres[sizes.argmax()]  # From one of them, so that a constant is its own mean.
+    means = first + sizes @ (centres - first)
+    between = (centres - means) * scales * np.sqrt(sizes)[:, None]
+    return means, sum(totals, between.T @ between)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,18 +14,16 @@ from typing import Protocol, cast
 import numpy as np
 
 from solvers.engines.quadratic import Quadratic
-from solvers.kernels import secant
-from solvers.kernels.extrapolation import extrapolated, straight_on
+from solvers.kernels import window
+from solvers.kernels.extrapolation import straight_on
+from solvers.kernels.passes import Rows
+from solvers.kernels.stride import stride
+from solvers.kernels.window import PATIENCE, SLOTS, WINDOW
 from solvers.penalties.base import LocalSolver, Penalty
 from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
 
-WINDOW = 8
-SPAN = 0.3  # of the leading lambda: lower ones share little with it, and fill only half a window
-MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
-PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_PASSES = 200  # for one lambda
-MOST_STALLS = 8
 ROUGH_AIM = 1e-6  # as a share of lambda
 
 
@@ -34,6 +32,9 @@ class Smooth(Protocol):
 
     @property
     def predictors(self) -> int: ...
+
+    @property
+    def small(self) -> Rows | None: ...
 
     def null_point(self, values: Floats) -> Floats: ...
 
@@ -57,53 +58,47 @@ class Newton:
         known: Floats,
         met: tuple[Floats, Floats] | None = None,
     ) -> None:
-        self.loss, self.penalty, self.lambdas, self.aims = loss, penalty, lambdas, aims
-        count, self.m, self.started = len(lambdas), len(penalty.lower), len(known)
-        self.state = state = secant.Window.empty(count, known.shape[1])
+        self.loss, self.penalty, self.lambdas, self.m = loss, penalty, lambdas, len(penalty.lower)
+        self.state = state = window.Window.empty(lambdas, aims, known.shape[1])
         state.points[: len(known)], state.finished[: len(known)] = known, True
         state.losses[: len(known)], state.pulls[: len(known)] = met or loss.evaluate(known)
-        self.guesses = np.zeros_like(state.points)  # where an iterative solver starts
-        # A short stretch is solved all at once.
-        self.window = max(
-            1, (secant.SLOTS if count - len(known) <= secant.SLOTS else WINDOW) * 2 // max(loss.predictors, 2)
-        )
-        if not penalty.convex:
-            self.window = 1
+        self.guesses = np.zeros(state.points.shape)  # where an iterative solver starts
+        left = len(lambdas) - len(known)
+        usual = SLOTS if left <= SLOTS else WINDOW  # A short stretch is solved all at once.
+        width = max(1, usual * 2 // max(loss.predictors, 2)) if penalty.convex else 1
+        state.counters[:] = width, len(known), 0, 0, MOST_PASSES
         # A Hessian of four digits will do for a loose aim, until a lambda is slow to converge with it.
         self.rough = bool(lambdas[-1] > 0 and aims[-1] > ROUGH_AIM * penalty.unit * lambdas[-1])
-        middle = lambdas[len(known) + min(self.window, count - len(known)) // 2 :][:1]
+        middle = lambdas[len(known) + min(width, left) // 2 :][:1]
         self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], float(middle[0]))
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self, pause: Floats | None = None) -> None:
         """Until all are finished, or the last lambdas' violations are within `pause`. It can then run on."""
-        state, most_passes = self.state, MOST_PASSES
-        tally = Tally(len(self.lambdas)) if len(self.lambdas) > 2 * secant.SLOTS else None  # a whole path
+        state = self.state
+        tally = Tally(len(self.lambdas)) if len(self.lambdas) > 2 * SLOTS else None  # a whole path
         while not state.finished[head := int(state.finished.argmin())]:
             checkpoint()
             if pause is not None and (state.worst[-len(pause) :] <= pause).all():
                 return
             if tally:
                 tally.reach(head)
-            struggling = state.passes[head] > 3 * PATIENCE
-            near = max(int((self.lambdas[head:] >= SPAN * self.lambdas[head]).sum()), WINDOW // 2)
-            self._admit(min(head + (1 if struggling else min(self.window, near)), len(self.lambdas)))
-            live = slice(head, head + 1 if struggling else self.started)
-            self._step(live)
-            state.stalls[head + 1 :] = 0  # Only the leading lambda can ask for a better Hessian.
-            if state.passes[head] >= most_passes or state.stalls[head] >= MOST_STALLS:
-                state.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
-                most_passes = 5 * PATIENCE
-            self.age += 1
-            self.waste += int((state.passes[live] > 2).sum()) * max(1, 4 // (live.stop - head))
-            stale = self.waste > min(12 + self.m / 4, MOST_WASTE) and self.started < len(self.lambdas)
-            waited = state.passes[head] >= PATIENCE and (stale or self.age >= PATIENCE)
-            if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
-                if self.rough or not np.array_equal(self.centre, state.points[head]):
-                    self.rough = False
-                    self._refresh(state.points[head].copy(), state.points[head])
-            elif stale:
-                self._refresh(state.points[live.stop - 1].copy(), state.points[head])
+            rows, model = self.loss.small, self.model.compiled
+            if rows and model and np.isfinite(state.losses[self.started - 1]):
+                verdict, head, stop = stride(state, rows, model, self.noise)
+            else:
+                verdict, head, stop = self._step()
+            if verdict == window.STALE:
+                self._refresh(state.points[stop - 1].copy(), state.points[head])
+            elif verdict == window.UNFIT and (
+                self.rough or not np.array_equal(self.centre, state.points[head])
+            ):
+                self.rough = False
+                self._refresh(state.points[head].copy(), state.points[head])
+
+    @property
+    def started(self) -> int:
+        return int(self.state.counters[window.STARTED])
 
     def _refresh(self, centre: Floats, start: Floats, ahead: float | None = None) -> None:
         """Build the Hessian at `centre`, and forget what was learned of the old one.
@@ -114,10 +109,10 @@ class Newton:
         self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
         self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
         products = self.model.times(points[:, : self.m])
-        self.stiffness = self._stiffness(products, ahead) if ahead else np.ones(len(self.lambdas))
-        state.goals[recent] = self.model.goals(points, pulls / self.stiffness[recent, None], products)
+        state.stiffness[:] = self._stiffness(products, ahead) if ahead else 1.0
+        state.goals[recent] = self.model.goals(points, pulls / state.stiffness[recent, None], products)
         state.remembered[:], state.plain[recent] = 0, True
-        self.waste = self.age = 0
+        state.counters[window.WASTE] = state.counters[window.AGE] = 0
 
     @np.errstate(all="ignore")
     def _stiffness(self, products: Floats, ahead: float) -> Floats:
@@ -134,43 +129,30 @@ class Newton:
         return np.ones(len(self.lambdas))
 
     def _admit(self, stop: int) -> None:
-        """Start the lambdas up to `stop` from the last point, with goals extrapolated from earlier ones."""
         state, last, new = self.state, self.started - 1, slice(self.started, stop)
-        if stop <= self.started:
-            return
-        state.points[new], state.losses[new], state.pulls[new] = (
-            state.points[last],
-            state.losses[last],
-            state.pulls[last],
-        )
-        b = state.points[new, : self.m]
-        state.objectives[new] = state.losses[last] + self.penalty.value(b, self.lambdas[new])
-        if len(barred := new.start + np.flatnonzero(~np.isfinite(state.objectives[new]))):
+        window.admit(state, stop)
+        state.objectives[new] += self.penalty.value(state.points[new, : self.m], self.lambdas[new])
+        if len(barred := new.start + (~np.isfinite(state.objectives[new])).nonzero()[0]):
             # A start that is forbidden or out of range is no measure for a trial. Start from no features.
             state.points[barred] = null = self.loss.null_point(self.penalty.rest)
             state.losses[barred], state.pulls[barred] = self.loss.evaluate(null)
             b = state.points[barred, : self.m]
             state.objectives[barred] = state.losses[barred] + self.penalty.value(b, self.lambdas[barred])
-        nodes = slice(max(last - 2, 0), last + 1)
-        state.goals[new] = extrapolated(self.lambdas[nodes], state.goals[nodes], self.lambdas[new])
-        state.plain[new] = last == 0
         if self.model.iterative:
+            nodes = slice(max(last - 1, 0), last + 1)
             self.guesses[new] = straight_on(self.lambdas[nodes], state.points[nodes], self.lambdas[new])
-        self.started = stop
 
     def _trials(self, live: slice) -> Floats:
-        state, stiffness = self.state, self.stiffness[live]
-        # Sweeps stop early, so only those from the point itself are sure to lead downhill from it.
-        damped = (state.damping[live] < 1).nonzero()[0]
-        self.guesses[live][damped] = state.points[live][damped]
+        state, stiffness, guesses = self.state, self.state.stiffness[live], self.guesses[live]
+        if self.model.iterative:
+            # Sweeps stop early, so only those from the point itself are sure to lead downhill from it.
+            np.copyto(guesses, state.points[live], where=state.damping[live, None] < 1)
         points = self.model.minimize(
-            state.goals[live], self.lambdas[live] / stiffness, self.aims[live] / stiffness, self.guesses[live]
+            state.goals[live], self.lambdas[live] / stiffness, state.aims[live] / stiffness, guesses
         )
         if self.model.iterative:
-            self.guesses[live] = points
-        for k in damped:
-            old = state.points[live][k]
-            points[k] = old + state.damping[live][k] * (points[k] - old)
+            guesses[:] = points
+        window.shorten(state, live.start, points)
         return points
 
     def _local_trial(self, live: slice) -> Floats:
@@ -181,24 +163,28 @@ class Newton:
         goals = state.goals[live]
         if share < 1:
             goals = self.model.goals(state.points[live], share * state.pulls[live])
-        return self.model.minimize(goals, self.lambdas[live], share * self.aims[live], state.points[live])
+        return self.model.minimize(goals, self.lambdas[live], share * state.aims[live], state.points[live])
 
-    def _step(self, live: slice) -> None:
-        """Try each live lambda's goal, keep the points that gain, and set the next goals."""
-        state, m, lambdas, aims = self.state, self.m, self.lambdas[live], self.aims[live]
+    def _step(self) -> tuple[int, int, int]:
+        """One of `stride`'s steps, for any penalty: try the goals, keep what gains, and set the next."""
+        state, m = self.state, self.m
+        head, stop, struggling = window.plan(state)
+        if stop > self.started:
+            self._admit(stop)
+        live = slice(head, stop)
         points = self._trials(live) if self.penalty.convex else self._local_trial(live)
         losses, pulls = self.loss.evaluate(points)
-        b = np.ascontiguousarray(points[:, :m])
-        objectives, violations = (
-            losses + self.penalty.value(b, lambdas),
+        b, lambdas, share = np.ascontiguousarray(points[:, :m]), self.lambdas[live], state.damping[head]
+        penalties, violations = (
+            self.penalty.value(b, lambdas),
             self.penalty.violations(pulls[:, :m], b, lambdas),
         )
-        share = state.damping[live.start]
-        secant.judge(state, live.start, points, losses, pulls, objectives, violations, self.noise, aims)
-        if not self.penalty.convex and share < 1 and state.passes[live.start] > PATIENCE:
+        window.judge(state, head, points, losses, pulls, penalties, violations, self.noise)
+        if not self.penalty.convex and share < 1 and state.passes[head] > PATIENCE:
             # Along a concave valley a whole step overshoots and a quarter crawls: seek a share between.
-            gained = state.damping[live.start] > share
-            state.damping[live.start] = 1 / (1 + (1 / share - 1) * (0.25 if gained else 5.0))
+            gained = state.damping[head] > share
+            state.damping[head] = 1 / (1 + (1 / share - 1) * (0.25 if gained else 5.0))
         if not state.finished.all():
-            pulls = state.pulls[live] / self.stiffness[live, None]
-            secant.mix(state, live.start, self.model.goals(state.points[live], pulls))
+            pulls = state.pulls[live] / state.stiffness[live, None]
+            window.mix(state, head, self.model.goals(state.points[live], pulls))
+        return window.review(state, head, stop, struggling, m), head, stop

@@ -12,12 +12,13 @@ from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
 from solvers.design.sparsity import BRIEFLY, gram_outweighs, has_sparse_gram, sparse_gram
-from solvers.kernels import intercepts, sparse
+from solvers.kernels import intercepts, sparse, stride
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
 from solvers.types.arrays import Floats, Ints
 
 FEWEST_SWEPT = 600  # coefficients, below which a Cholesky factor is always cheap
+MOST_COMPILED = 1000  # coefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +81,16 @@ class Quadratic:
                 goals[:, :m], lambdas, 0.7 * aims, guesses[:, :m], 0.2
             )
         else:
-            b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, 0.1 * aims)
+            b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, stride.EXACTNESS * aims)
         return intercepts.completed(np.ascontiguousarray(b), goals, self.coupling, self._inverse)
+
+    @cached_property
+    def compiled(self) -> stride.Model | None:
+        """For many steps in one kernel, which cannot be stopped, and so must be brief."""
+        if not isinstance(solver := self.solver, ActiveSetSolver) or len(solver.b) > MOST_COMPILED:
+            return None
+        own = solver.gram, solver.terms, solver.b, solver.active
+        return stride.Model(*own, self.coupling, self.corner, self._inverse)
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -10,21 +10,25 @@ import numpy as np
 from solvers.design.matrix import Design
 from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
 from solvers.families.base import Curvature
+from solvers.kernels import passes
 from solvers.kernels.dense import add_contrast
+from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.kernels.scores import weigh
 from solvers.penalties.base import Penalty
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats, Ints, Mask, read_only
 from solvers.types.watch import need_memory, need_square
 
 if TYPE_CHECKING:
     from solvers.engines.likelihood import Likelihood
 
+FEWEST_ROUNDED = 32  # coefficients, below which an exact Hessian costs no more
+ROW_WORK = 100  # the loss of a row, as so many multiplications
 PASS_ROWS = 6144  # so that the predictors of a window of points stay in the cache
 LONGEST_STEP = 1e3  # in its predictor, that a row asks for where it is far off and has lost its curvature
 SLIGHT = 1e-100  # a curvature for rows whose own has underflowed: solvers leave a column with none alone
 
-Sums = tuple[Floats, Floats, Floats]
+Sums = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,31 +75,40 @@ class Restriction:
         """The rounding error in each entry of the pull at these points."""
         return np.multiply.outer(self.whole.noise(self.working, *self.unpack(points)), self._spread)
 
-    def evaluate(self, points: Floats, against: Design | None = None) -> tuple[Floats, Floats]:
+    @cached_property
+    def small(self) -> passes.Rows | None:
+        """The same for kernels, if a pass is so brief that it keeps to one core."""
+        return self._rows if len(self._shares(self.design, LANES)) == 1 else None
+
+    @np.errstate(all="ignore")
+    def evaluate(self, points: Floats, against: Design | None = None) -> Sums:
         """The loss and the pull at each point: on its own entries, or on all coefficients of `against`."""
-        intercepts, values = self.unpack(points)
-        design, b = against or self.design, self.by_predictor(values)
+        design, points = against or self.design, np.ascontiguousarray(points)
+        compiled = None if against else self._rows
+        if compiled:
+            size = design.chunk_rows * 8
+        else:
+            intercepts, values = self.unpack(points)
+            b = self.by_predictor(values)
+            size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
 
         def sums(rows: slice) -> Sums:
+            if compiled:
+                return passes.evaluate(compiled, points, rows.start, rows.stop)
             loss, scores, intercept_pull = self.scores(intercepts, b, rows)
-            return loss, design.dots(scores.reshape(len(b), -1), rows), intercept_pull
+            pull = design.dots(scores.reshape(len(b), -1), rows).reshape(len(points), -1)
+            if against is None and self.predictors > 1:
+                pull = pull.take(self.slots, axis=1)
+            return loss, self.pack(intercept_pull, pull)
 
         def sweep(span: slice) -> Sums:
             return reduce(_added, map(sums, chunks(span, size)))
 
-        size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
-        with np.errstate(all="ignore"):
-            if design.by_columns or design.n <= size:  # Wide designs share out their columns instead.
-                loss, pull, intercept_pull = sums(slice(0, design.n))
-            else:
-                work = design.n * len(b) * (design.entries_per_row + 100) / 4
-                loss, pull, intercept_pull = reduce(_added, parallel_map(sweep, shares(design.n, work)))
-        pull = pull.reshape(len(points), -1)
-        if against is None and self.predictors > 1:
-            pull = pull.take(self.slots, axis=1)
-        return loss, self.pack(intercept_pull, pull)
+        if design.by_columns or (design.n <= size and not compiled):  # Wide ones share out their columns.
+            return sums(slice(0, design.n))
+        return reduce(_added, parallel_map(sweep, self._shares(design, len(points) * self.predictors)))
 
-    def scores(self, intercepts: Floats, b: Floats, rows: slice) -> Sums:
+    def scores(self, intercepts: Floats, b: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         """These rows' share of the loss at each point, their weighted scores, and the sums of those."""
         losses, scores = self.whole.family.loss(self._eta(intercepts, b, rows), self.whole.y[rows])
         loss, sums = weigh(losses, scores, self.whole.weights[rows])
@@ -127,7 +140,7 @@ class Restriction:
                 return Quadratic.implicit(
                     *factored(design, self.slots, roots, whole.intercept), penalty, rough
                 )
-            if rough and whole.intercept and m > 64 and design.is_roundable:
+            if rough and whole.intercept and m > FEWEST_ROUNDED and design.is_roundable:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
                 return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
@@ -200,6 +213,18 @@ class Restriction:
         return hessian
 
     @cached_property
+    def _rows(self) -> passes.Rows | None:
+        whole, form = self.whole, self.whole.family.form
+        if not (form and (columns := self.design.for_passes)):
+            return None
+        y, offset = read_only(whole.y), read_only(np.zeros(0) if whole.offset is None else whole.offset)
+        return passes.Rows(columns, form, y, whole.weights, offset, self.slots, self.predictors)
+
+    @staticmethod
+    def _shares(design: Design, sides: int) -> list[slice]:
+        return shares(design.n, design.n * sides * (design.entries_per_row + ROW_WORK) / 4)
+
+    @cached_property
     def _spread(self) -> Floats:
         return np.asarray(self.pack(np.ones((1, self.predictors)), self.whole.spread[None, self.working])[0])
 
@@ -219,4 +244,4 @@ class Restriction:
 
 
 def _added(sums: Sums, more: Sums) -> Sums:
-    return sums[0] + more[0], sums[1] + more[1], sums[2] + more[2]
+    return sums[0] + more[0], sums[1] + more[1]

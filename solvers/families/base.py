@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.kernels import scores
+from solvers.types.arrays import Floats, Ints, Mask, read_only
 from solvers.types.errors import Refusal
 from solvers.types.table import Column, Labels
 
@@ -31,6 +32,15 @@ class Response:
     classes: tuple[Label, ...] | None = None
 
 
+def compiled_loss(form: scores.Form, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """`Family.loss` in this form."""
+    several = form.kind == scores.SOFTMAX
+    points = np.require(eta, np.float64, ["C", "W"]).reshape(-1, eta.shape[-2] if several else 1, len(y))
+    losses, slopes = np.empty((len(points), 1, len(y))), np.empty(points.shape)
+    scores.compute(form, points, read_only(y), losses, slopes)
+    return losses.reshape((*eta.shape[:-2], 1, -1) if several else eta.shape), slopes.reshape(eta.shape)
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """Linear predictors `eta` come as `(..., K, n)`, and K is 1 for all families but multinomial."""
@@ -45,6 +55,11 @@ class Family(ABC):
     @property
     def is_least_squares(self) -> bool:
         return False
+
+    @property
+    def form(self) -> scores.Form | None:
+        """Its `loss` as kernels know it, if they do."""
+        return None
 
     def read(self, column: Column) -> Response:
         """Check the response's range, and fill in options that depend on it."""

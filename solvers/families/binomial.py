@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, gammaln, log_ndtr, logit, ndtr, ndtri, xlogy
 
-from solvers.families.base import Curvature, Family, Label, OutOfRange, Response
-from solvers.kernels import scores
-from solvers.types.arrays import Floats, Ints, read_only
+from solvers.families.base import Curvature, Family, Label, OutOfRange, Response, compiled_loss
+from solvers.kernels.exponential import exponentials
+from solvers.kernels.scores import LOGISTIC, Form
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.options import option
 from solvers.types.table import Column, Labels, label_of
@@ -38,6 +39,10 @@ class Binomial(Family):
     positive: bool | float | str | None = option(
         None, description="The label of the event. Left out, it is the label that sorts last."
     )
+
+    @property
+    def form(self) -> Form | None:
+        return Form(LOGISTIC) if self.link == "logit" else None
 
     def read(self, column: Column) -> Response:
         if not isinstance(column, Labels) and ((column > 0) & (column < 1)).any():
@@ -83,13 +88,8 @@ class Binomial(Family):
         return np.array([eta - (0 if offset is None else weights @ offset)])
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        if self.link == "logit":
-            # Exponentials are left to numpy, which vectorizes them: this is the hot loop.
-            rows = np.ascontiguousarray(eta).reshape(-1, len(y))
-            odds = np.exp(against := scores.log_odds_against(rows), out=against)
-            loss = np.log(np.add(odds, 1, out=odds))
-            scores.finish_logistic(rows, read_only(y), loss, odds)
-            return loss.reshape(eta.shape), odds.reshape(eta.shape)
+        if form := self.form:
+            return compiled_loss(form, eta, y)
         if self.link == "probit":
             event, other, density = log_ndtr(eta), log_ndtr(-eta), -0.5 * (eta * eta + np.log(2 * np.pi))
         else:
@@ -112,7 +112,7 @@ class Binomial(Family):
     def curvature(self, eta: Floats, y: Floats) -> Curvature:
         if self.link != "logit":
             return super().curvature(eta, y)
-        odds = np.exp(-np.abs(eta[0]))
+        odds = exponentials(-np.abs(eta[0]))
         values = odds / (1 + odds) ** 2
         return lambda k, other: values
 

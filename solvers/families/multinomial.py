@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import softmax
 
-from solvers.families.base import Curvature, Family, Label, Response
+from solvers.families.base import Curvature, Family, Label, Response, compiled_loss
 from solvers.families.binomial import classes_of
-from solvers.kernels import scores
-from solvers.types.arrays import Floats, Ints, read_only
+from solvers.kernels.exponential import exponentials
+from solvers.kernels.scores import SOFTMAX, Form
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.table import Column, label_of
 
@@ -22,6 +22,10 @@ class Multinomial(Family):
     name = "multinomial"
 
     classes: tuple[Label, ...] = field(default=(), compare=False)  # It is no option: `read` sets it.
+
+    @property
+    def form(self) -> Form:
+        return Form(SOFTMAX)
 
     def read(self, column: Column) -> Response:
         classes, codes = classes_of(column)
@@ -45,13 +49,11 @@ class Multinomial(Family):
         return np.log(shares) - np.log(shares).mean()
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        shifted = scores.below_top(np.ascontiguousarray(eta).reshape(-1, *eta.shape[-2:]))
-        totals, own = scores.finish_softmax(shifted, read_only(y), odds := np.exp(shifted))
-        loss = np.subtract(np.log(totals, out=totals), own, out=totals)
-        return loss.reshape(*eta.shape[:-2], 1, -1), odds.reshape(eta.shape)
+        return compiled_loss(self.form, eta, y)
 
     def mean(self, eta: Floats) -> Floats:
-        return np.asarray(softmax(eta, axis=-2))
+        odds = exponentials(eta - eta.max(axis=-2, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
 
     def saturated(self, y: Floats) -> Floats:
         return np.zeros(len(y))

@@ -8,6 +8,7 @@ from scipy.special import gammaln, xlogy
 
 from solvers.families.positive import NonNegative
 from solvers.families.power import LINK
+from solvers.kernels.scores import NEGATIVE_BINOMIAL, Form
 from solvers.types.arrays import Floats
 from solvers.types.options import option
 
@@ -21,10 +22,9 @@ class NegativeBinomial(NonNegative):
     theta: float = option(description="The variance is `mean + mean^2 / theta`.", gt=0)
     link: Literal["log", "sqrt", "identity"] = option("log", description=LINK)
 
-    def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        mean = np.exp(t)
-        ratio = mean / self.theta
-        return (y + self.theta) * np.log1p(ratio) - y * t, (y - mean) / (1 + ratio)
+    @property
+    def form_in_log_mean(self) -> Form:
+        return Form(NEGATIVE_BINOMIAL, float(self.theta))
 
     def variance(self, mean: Floats) -> Floats:
         return mean + mean**2 / self.theta

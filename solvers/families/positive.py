@@ -1,11 +1,12 @@
 """Families with a positive mean. They are written in its logarithm, which each link supplies."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.families.base import Family, OutOfRange
+from solvers.families.base import Family, OutOfRange, compiled_loss
+from solvers.kernels.exponential import exponentials
+from solvers.kernels.scores import Form
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
 
@@ -15,9 +16,18 @@ EXPONENTS = {"identity": 1.0, "sqrt": 0.5, "inverse": -1.0, "inverse_squared": -
 
 @dataclass(frozen=True)
 class PositiveMean(Family):
-    @abstractmethod
+    @property
+    def form_in_log_mean(self) -> Form | None:
+        return None
+
+    @property
+    def form(self) -> Form | None:
+        return self.form_in_log_mean if self.link_name == "log" else None
+
     def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """`loss`, as a function of `t = log(mean)`."""
+        """`loss`, as a function of `t = log(mean)`. A family gives this, or its form."""
+        assert self.form_in_log_mean
+        return compiled_loss(self.form_in_log_mean, t, y)
 
     def loss(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         if self.link_name == "log":
@@ -28,7 +38,7 @@ class PositiveMean(Family):
 
     def mean(self, eta: Floats) -> Floats:
         if self.link_name == "log":
-            return np.exp(eta)
+            return exponentials(eta)
         return np.where(eta > 0, np.abs(eta) ** (1 / EXPONENTS[self.link_name]), np.nan)
 
     def saturated(self, y: Floats) -> Floats:

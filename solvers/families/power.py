@@ -8,23 +8,12 @@ from scipy.special import gammaln, xlogy
 
 from solvers.families.base import Curvature, OutOfRange
 from solvers.families.positive import NonNegative, PositiveMean
+from solvers.kernels.exponential import exponentials
+from solvers.kernels.scores import POWER_VARIANCE, Form
 from solvers.types.arrays import Floats
 from solvers.types.options import option
 
 LINK = "The function of the mean that is linear in the features."
-
-
-def power_loss(t: Floats, y: Floats, power: float) -> tuple[Floats, Floats]:
-    """The loss and score in `t = log(mean)` for the variance `mean ** power`."""
-    if power == 1:
-        mean = np.exp(t)
-        loss = y * t
-        return np.subtract(mean, loss, out=loss), np.subtract(y, mean, out=mean)
-    observed = y * np.exp((1 - power) * t)
-    if power == 2:
-        return t + observed, observed - 1
-    expected = np.exp((2 - power) * t)
-    return expected * (1 / (2 - power)) + observed * (1 / (power - 1)), observed - expected
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,7 @@ class Gaussian(PositiveMean):
         return 0.5 * residual * residual, residual
 
     def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        mean = np.exp(t)
+        mean = exponentials(t)
         return 0.5 * (y - mean) ** 2, (y - mean) * mean
 
     def mean(self, eta: Floats) -> Floats:
@@ -86,8 +75,9 @@ class Poisson(NonNegative):
 
     link: Literal["log", "sqrt", "identity"] = option("log", description=LINK)
 
-    def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return power_loss(t, y, 1)
+    @property
+    def form_in_log_mean(self) -> Form:
+        return Form(POWER_VARIANCE, 1.0)
 
     def variance(self, mean: Floats) -> Floats:
         return mean
@@ -95,7 +85,7 @@ class Poisson(NonNegative):
     def curvature(self, eta: Floats, y: Floats) -> Curvature:
         if self.link != "log":
             return super().curvature(eta, y)
-        values = np.exp(eta[0])
+        values = exponentials(eta[0])
         return lambda k, other: values
 
     def log_likelihood(self, y: Floats, weights: Floats, deviance: Floats) -> Floats:
@@ -119,8 +109,9 @@ class Tweedie(NonNegative):
         if self.power >= 2 and not y.all():
             raise OutOfRange(y == 0, "zero", "The tweedie family allows zeros only with a power below 2.")
 
-    def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return power_loss(t, y, self.power)
+    @property
+    def form_in_log_mean(self) -> Form:
+        return Form(POWER_VARIANCE, float(self.power))
 
     def variance(self, mean: Floats) -> Floats:
         return mean**self.power
@@ -149,8 +140,9 @@ class Gamma(Positive):
 
     link: Literal["log", "inverse", "identity"] = option("log", description=LINK)
 
-    def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return power_loss(t, y, 2)
+    @property
+    def form_in_log_mean(self) -> Form:
+        return Form(POWER_VARIANCE, 2.0)
 
     def variance(self, mean: Floats) -> Floats:
         return mean**2
@@ -171,8 +163,9 @@ class InverseGaussian(Positive):
 
     link: Literal["log", "inverse_squared", "inverse", "identity"] = option("log", description=LINK)
 
-    def loss_in_log_mean(self, t: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return power_loss(t, y, 3)
+    @property
+    def form_in_log_mean(self) -> Form:
+        return Form(POWER_VARIANCE, 3.0)
 
     def variance(self, mean: Floats) -> Floats:
         return mean**3

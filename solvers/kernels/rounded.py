@@ -17,14 +17,14 @@ RUN = 4 * LANES  # integers that one instruction takes
 
 @kernel
 def round_off(
-    values: Floats, picks: Ints, weights: Floats, out: Shorts, means: Floats, units: Floats
+    values: Floats, picks: Ints, start: int, weights: Floats, out: Shorts, means: Floats, units: Floats
 ) -> None:
-    """Write each picked row as `mean + unit * out / sqrt(weights)`, for weights that sum to 1."""
+    """Write each picked row, from `start` on, as `mean + unit * out / sqrt(weights)`. Weights sum to 1."""
     n, roots, anchor = len(weights), np.sqrt(weights), weights.argmax()
     centred = np.empty(n)
     for j in range(len(picks)):
-        row, target, gap, square = values[picks[j]], out[j], 0.0, 0.0
-        following, first = picks[min(j + 1, len(picks) - 1)] * n, row[anchor]
+        row, target, gap, square = values[picks[j]][start:], out[j], 0.0, 0.0
+        following, first = picks[min(j + 1, len(picks) - 1)] * values.shape[1] + start, row[anchor]
         for i in range(0, n, LANES):
             prefetch(values, following + i)
         for i in range(n):

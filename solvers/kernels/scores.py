@@ -1,11 +1,34 @@
 """The losses and scores that a family gives for each row."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from solvers.kernels.compile import brief_kernel, kernel
+from solvers.kernels.exponential import exp, log_one_plus
 from solvers.types.arrays import Floats
 
-FAR = 700.0  # Beyond this an exponential overflows.
+LOGISTIC, SOFTMAX, POWER_VARIANCE, NEGATIVE_BINOMIAL = range(4)
+
+
+class Form(NamedTuple):
+    """One of the losses below. Those of a positive mean are functions of its logarithm."""
+
+    kind: int
+    parameter: float = 0.0
+
+
+@kernel
+def compute(form: Form, eta: Floats, y: Floats, losses: Floats, scores: Floats) -> None:
+    """Fill in the `(L, 1, n)` losses and the scores of `(L, K, n)` predictors."""
+    if form.kind == LOGISTIC:
+        _logistic(eta, y, losses, scores)
+    elif form.kind == SOFTMAX:
+        _softmax(eta, y, losses, scores)
+    elif form.kind == POWER_VARIANCE:
+        _power_variance(eta, y, losses, scores, form.parameter)
+    else:
+        _negative_binomial(eta, y, losses, scores, form.parameter)
 
 
 @brief_kernel
@@ -30,57 +53,71 @@ def weigh(losses: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floa
 
 
 @kernel
-def log_odds_against(eta: Floats) -> Floats:
-    out = np.empty(eta.shape)
+def _logistic(eta: Floats, y: Floats, losses: Floats, scores: Floats) -> None:
     for k in range(len(eta)):
-        for i in range(eta.shape[1]):
-            out[k, i] = FAR if eta[k, i] < -FAR else -eta[k, i]
-    return out
-
-
-@kernel
-def finish_logistic(eta: Floats, y: Floats, losses: Floats, scores: Floats) -> None:
-    """`scores` come as the events' inverse probabilities, and `losses` as the logarithms of those."""
-    for k in range(len(eta)):
-        row, loss, score = eta[k], losses[k], scores[k]
+        row, loss, score = eta[k, 0], losses[k, 0], scores[k, 0]
         for i in range(len(y)):
-            loss[i] += (1 - y[i]) * row[i] + (-FAR - row[i] if row[i] < -FAR else 0.0)
-            score[i] = y[i] - 1 / score[i]
+            likely = row[i] > 0
+            loss[i] = odds = exp(-abs(row[i]))
+            score[i] = y[i] - (1.0 if likely else odds) / (1 + odds)
+        for i in range(len(y)):
+            loss[i] = log_one_plus(loss[i]) + ((1 - y[i]) * row[i] if row[i] > 0 else -y[i] * row[i])
 
 
 @kernel
-def below_top(eta: Floats) -> Floats:
-    """`(L, K, n)` predictors, less each row's largest."""
-    out, tops = np.empty(eta.shape), np.empty(eta.shape[2])
+def _softmax(eta: Floats, y: Floats, losses: Floats, scores: Floats) -> None:
+    tops, totals = np.empty(len(y)), np.empty(len(y))
     for k in range(len(eta)):
-        tops[:] = -np.inf
+        loss = losses[k, 0]
+        for i in range(len(y)):
+            tops[i], totals[i], loss[i] = -np.inf, 0.0, 0.0
         for c in range(eta.shape[1]):
             row = eta[k, c]
-            for i in range(len(tops)):
+            for i in range(len(y)):
                 tops[i] = row[i] if row[i] > tops[i] else tops[i]
         for c in range(eta.shape[1]):
-            row, shifted = eta[k, c], out[k, c]
-            for i in range(len(tops)):
-                shifted[i] = row[i] - tops[i]
-    return out
+            row, odds = eta[k, c], scores[k, c]
+            for i in range(len(y)):
+                below = row[i] - tops[i]
+                odds[i] = own = exp(below)
+                totals[i] += own
+                loss[i] -= below if y[i] == c else 0.0
+        for i in range(len(y)):
+            loss[i] += log_one_plus(totals[i] - 1)
+            totals[i] = 1 / totals[i]
+        for c in range(eta.shape[1]):
+            score = scores[k, c]
+            for i in range(len(y)):
+                score[i] = (y[i] == c) - score[i] * totals[i]
 
 
 @kernel
-def finish_softmax(shifted: Floats, y: Floats, odds: Floats) -> tuple[Floats, Floats]:
-    """Turn the `odds`, which are `exp(shifted)`, into scores. Returns their totals, and `shifted` at `y`."""
-    totals, own = np.zeros((len(odds), len(y))), np.zeros((len(odds), len(y)))
-    inverses = np.empty(len(y))
-    for k in range(len(odds)):
-        total, observed = totals[k], own[k]
-        for c in range(odds.shape[1]):
-            row, logs = odds[k, c], shifted[k, c]
+def _power_variance(t: Floats, y: Floats, losses: Floats, scores: Floats, power: float) -> None:
+    """For the variance `mean ** power`."""
+    for k in range(len(t)):
+        row, loss, score = t[k, 0], losses[k, 0], scores[k, 0]
+        if power == 1:
             for i in range(len(y)):
-                total[i] += row[i]
-                observed[i] += logs[i] if y[i] == c else 0.0
+                mean = exp(row[i])
+                loss[i], score[i] = mean - y[i] * row[i], y[i] - mean
+        elif power == 2:
+            for i in range(len(y)):
+                observed = y[i] * exp(-row[i])
+                loss[i], score[i] = row[i] + observed, observed - 1
+        else:
+            first, second = 1 / (power - 1), 1 / (2 - power)
+            for i in range(len(y)):
+                observed, expected = y[i] * exp((1 - power) * row[i]), exp((2 - power) * row[i])
+                loss[i], score[i] = first * observed + second * expected, observed - expected
+
+
+@kernel
+def _negative_binomial(t: Floats, y: Floats, losses: Floats, scores: Floats, theta: float) -> None:
+    for k in range(len(t)):
+        row, loss, score = t[k, 0], losses[k, 0], scores[k, 0]
         for i in range(len(y)):
-            inverses[i] = 1 / total[i]
-        for c in range(odds.shape[1]):
-            row = odds[k, c]
-            for i in range(len(y)):
-                row[i] = (y[i] == c) - row[i] * inverses[i]
-    return totals, own
+            mean = exp(row[i])
+            loss[i] = ratio = mean / theta
+            score[i] = (y[i] - mean) / (1 + ratio)
+        for i in range(len(y)):
+            loss[i] = (y[i] + theta) * log_one_plus(loss[i]) - y[i] * row[i]

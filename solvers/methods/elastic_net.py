@@ -59,6 +59,13 @@ class Net(PenaltyMethod):
         """Ridge gets all its lambdas from one decomposition."""
         return min(lambdas, 10) if not self.rho and problem.by_moments else lambdas
 
+    def is_worth_threads(self, problem: Problem) -> bool:
+        if problem.sample.family.form is None:
+            return super().is_worth_threads(problem)
+        return (
+            problem.n * problem.predictors * (min(problem.p, problem.n) + 40) > 15_000
+        )  # Kernels take most steps.
+
     def leave_one_out(self, problem: Problem, lambdas: Floats) -> Floats | None:
         return None if self.rho else ridge_residuals(problem, lambdas)
 

@@ -22,13 +22,17 @@ def test_rough_products_stay_within_their_bound(n, p):
     assert (errors <= 1e-3 * np.linalg.norm(Z, axis=0)).all()
 
 
-def test_a_rough_gram_matrix_is_close_and_never_indefinite():
+@pytest.mark.parametrize("n", [50, 20_000])
+def test_a_rough_gram_matrix_is_close_and_never_indefinite(n):
+    """The long table is rounded in stretches, which differ in their means; the first has no weight."""
     random = np.random.default_rng(0)
-    X, weights = random.normal(size=(90, 50)) + 7, random.random(50) * (np.arange(50) > 4)
+    X, weights = random.normal(size=(90, n)) + 7, random.random(n) * (np.arange(n) > n // 8) * 50 / n
+    X[0], X[1] = np.linspace(-2, 2, n), 0.1
     means, gram = Design.of(X).rough_moments(weights)
     assert means == pytest.approx(np.average(X, axis=1, weights=weights), rel=1e-12)
     assert gram == pytest.approx(np.cov(X, aweights=weights, bias=True) * weights.sum(), abs=0.02)
     assert np.linalg.eigvalsh(gram).min() > -1e-11
+    assert not gram[1].any()
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logit", "poisson", "multinomial"])
