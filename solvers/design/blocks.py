@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy.sparse import csc_array, csr_array
 
 from solvers.design.rounded import Sketch
@@ -234,9 +233,9 @@ def _scatter(matrix: csr_array | csc_array, lanes: Floats, lines: Ints, length: 
     return out
 
 
-def in_lanes(vectors: Floats, dtype: DTypeLike = np.float64) -> Floats:
+def in_lanes(vectors: Floats) -> Floats:
     """Up to `LANES` vectors side by side; the last one fills the rest."""
-    lanes = aligned(vectors.shape[1], LANES, dtype)
+    lanes = aligned(vectors.shape[1], LANES)
     sparse.transpose(np.ascontiguousarray(vectors), lanes)
     return lanes
 

@@ -86,13 +86,13 @@ class FactoredGram:
 
     def images(self, b: Floats) -> Floats:
         """What `products` takes, for `b` in lanes."""
-        out = aligned_zeros(self.matrix.shape[0] + self.factors.q.shape[1], LANES, b.dtype)
+        out = aligned_zeros(self.matrix.shape[0] + self.factors.q.shape[1], LANES, self.factors.data.dtype)
         sweeps.scatter(self.factors, b, out)
         return out
 
     def products(self, images: Floats) -> Floats:
         """The Gram matrix times the coefficients with these images, in lanes."""
-        out = aligned(len(self.factors.q), LANES, images.dtype)
+        out = aligned(len(self.factors.q), LANES)
         sweeps.collect(self.factors, images, out)
         return out
 

@@ -214,10 +214,11 @@ class Design:
             return None
         first, none = dense[0][0] if dense else _NO_COLUMNS, _NO_COLUMNS.picks
         blocks: list[Block] = [first, *(block for block, _ in sparse)]
+        entries = arrays(sparse[0][0].entries.by_rows) if sparse else _NO_ENTRIES
         return Columns(
             first.values,
             first.picks,
-            *(arrays(sparse[0][0].entries.by_rows) if sparse else _NO_ENTRIES),
+            *entries,
             np.concatenate([block.centre for block in blocks]),
             np.concatenate([block.factor for block in blocks]),
             np.concatenate([none, *(at for _, at in dense + sparse)]).argsort(),

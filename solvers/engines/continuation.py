@@ -90,7 +90,8 @@ def _solve_whole(loss: Loss, penalty: Penalty, lambdas: Floats, aims: Floats, st
     if not (len(lambdas) >= FEWEST_HALVED and penalty.sweeps and loss.swept and loss.has_second_core):
         return [solve(slice(None))]
     middle = len(lambdas) // 2
-    return parallel_map(Tally(2).counting(solve), [slice(middle), slice(middle, None)])
+    halves = [slice(middle, None), slice(middle)]  # The slower first, in case the other has to wait.
+    return parallel_map(Tally(2).counting(solve), halves, lasting=True)[::-1]
 
 
 def certified(loss: Loss, penalty: Penalty, path: Path, found: Evaluation | None = None) -> Path:

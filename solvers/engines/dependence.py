@@ -17,6 +17,9 @@ def null_combination(gram: FactoredGram, lengths: Floats) -> Floats:
     m, curvatures = len(lengths), gram.diagonal / lengths
     sweeper = ElasticNetPenalty.none(np.full(m, -np.inf), np.full(m, np.inf)).sweeper(gram)
     sweeper.hands_over = False  # The caller has a factor of its own to fall back on.
-    starts, aim = np.random.default_rng(0).normal(size=(4, m)) / lengths, SWEPT * np.median(curvatures)
-    ends = sweeper.solve(np.zeros((1, m)), np.zeros(4), np.full(4, aim), starts) * lengths
+    b = np.random.default_rng(0).normal(size=(4, m)) / lengths
+    for tolerance in (VANISHED / 30, SWEPT):  # Most are seen to be independent by the first.
+        b = sweeper.solve(np.zeros((1, m)), np.zeros(4), np.full(4, tolerance * np.median(curvatures)), b)
+        if np.abs(ends := b * lengths).max() < VANISHED:
+            break
     return np.asarray(ends[np.linalg.norm(ends, axis=1).argmax()])

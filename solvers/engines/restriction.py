@@ -137,9 +137,7 @@ class Restriction:
                 return Quadratic.rooted(design, weights, whole.intercept, penalty)
             if suits_sweeps(design, penalty):
                 roots = np.sqrt(weights)[None, None]
-                return Quadratic.implicit(
-                    *factored(design, self.slots, roots, whole.intercept), penalty, rough
-                )
+                return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
             if rough and whole.intercept and m > FEWEST_ROUNDED and design.is_roundable:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
@@ -150,7 +148,7 @@ class Restriction:
             entries = design.n * (m * design.entries_per_row / design.p + len(eta))
             need_memory(32 * len(eta) * entries, "the curvature between each two classes")
             roots = self._class_roots(eta)
-            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty, rough)
+            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
             *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough

@@ -138,6 +138,16 @@ def splat(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def doubled(typing: Any, value: Any) -> Any:
+    """The same in double precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return arguments[0] if value == _lanes else builder.fpext(arguments[0], _VECTOR)
+
+    return _lanes(value), emit
+
+
+@intrinsic
 def nonzero(typing: Any, value: Any) -> Any:
     """Whether any lane is."""
 

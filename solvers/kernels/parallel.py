@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import pairwise
-from threading import Lock
+from threading import Condition
 
 from solvers.kernels.quota import cores
 from solvers.types.watch import checkpoint
@@ -23,31 +23,42 @@ class _Spare:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.lock = Lock()
+        self.changed = Condition()
 
     def borrow(self, most: int) -> int:
-        with self.lock:
+        with self.changed:
             taken = max(0, min(most, self.count))
             self.count -= taken
             return taken
 
     def add(self, change: int) -> None:
-        with self.lock:
+        with self.changed:
             self.count += change
+            self.changed.notify_all()
+
+    def await_one(self, wanted: Callable[[], object]) -> bool:
+        """Borrows a core as soon as there is one, unless it is no longer `wanted` by then."""
+        with self.changed:
+            self.changed.wait_for(lambda: self.count > 0 or not wanted())
+            return bool(wanted() and self.borrow(1))
 
 
 _spare = _Spare(CORES - 1)
 
 
-def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T], work: float = float("inf")) -> list[R]:
-    """`function` of each item, in order. The caller works too, so nesting cannot deadlock."""
+def parallel_map[T, R](
+    function: Callable[[T], R], items: Sequence[T], work: float = float("inf"), *, lasting: bool = False
+) -> list[R]:
+    """`function` of each item, in order. The caller works too, so nesting cannot deadlock.
+
+    If the items are `lasting`, a core that falls idle meanwhile joins in."""
 
     def call(item: T) -> R:
         checkpoint()
         return function(item)
 
     borrowed = _spare.borrow(len(items) - 1) if work >= WORTH_A_THREAD else 0
-    if not borrowed:
+    if not (borrowed or lasting):
         return [call(item) for item in items]
     waiting = list(reversed(range(len(items))))
     results: dict[int, R] = {}
@@ -60,7 +71,11 @@ def parallel_map[T, R](function: Callable[[T], R], items: Sequence[T], work: flo
             waiting.clear()  # After a failure, the other threads start nothing new.
             _spare.add(1)  # Whoever runs out of items lends its core to those still working.
 
-    helpers = [_pool.submit(copy_context().run, drain) for _ in range(borrowed)]
+    def join_late() -> None:
+        if _spare.await_one(lambda: waiting):
+            drain()
+
+    helpers = [_pool.submit(copy_context().run, job) for job in [drain] * borrowed or [join_late]]
     try:
         drain()
     finally:

@@ -2,7 +2,7 @@
 
 Coefficients are `(m, LANES)`. Their `images` are the compressed columns times them or, if those are
 `square`, the coefficients themselves; and then `Q'b`.
-All but the penalty's terms are in one precision, single or double.
+The factors and the images may be in single precision.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from solvers.kernels.compile import exact_kernel, inlined
-from solvers.kernels.lanes import LANES, clamp, load, nonzero, splat, store, where_positive
+from solvers.kernels.lanes import LANES, clamp, doubled, load, nonzero, splat, store, where_positive
 from solvers.types.arrays import Floats, Ints
 
 RUN = 4  # entries taken at once; fewer turns of a loop are fewer wrong guesses at its end
@@ -64,7 +64,7 @@ def _product(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, images
             entry += np.uint64(1)
     for k in range(q.shape[1]):
         odd = odd - splat(q[j, k]) * load(images, (len(images) - q.shape[1] + k) * LANES)
-    return even + odd
+    return doubled(even + odd)
 
 
 @inlined
@@ -131,14 +131,14 @@ def sweep(
 
     Unless `targets` is empty, it gets what `slide` needs: the pull on each at zero, apart from `Q`."""
     starts, places, data, q, square, gross = factors
-    scale, zero = load(lambdas, 0), splat(data.dtype.type(0))
+    scale, zero = load(lambdas, 0), splat(0.0)
     least, most = zero, load(worst, 0)
     for j in order:
         old, curvature = load(b, j * LANES), splat(curvatures[j])
         penalty = _penalty(terms, j, scale)
         pull = load(c, j * LANES) - _product(starts, places, data, q, j, images)
         if len(targets):
-            drift = splat(q[j, 0]) * load(images, len(b) * LANES)
+            drift = doubled(splat(q[j, 0]) * load(images, len(b) * LANES))
             store(targets, j * LANES, pull + splat(gross[j]) * old - drift)
         if not curvatures[j] > 0:
             continue
@@ -150,6 +150,17 @@ def sweep(
             met = change * (curvature + penalty[1])
             least, most = clamp(least, splat(-np.inf), met), clamp(most, met, splat(np.inf))
     store(worst, 0, clamp(most, zero - least, splat(np.inf)))
+
+
+@exact_kernel
+def changes(b: Floats, base: Floats, sizes: Floats) -> Floats:
+    """Each lane's largest change from its `base`, times its column's size."""
+    most, out, zero, far = splat(0.0), np.empty(LANES), splat(0.0), splat(np.inf)
+    for j in range(len(b)):
+        change = (load(b, j * LANES) - load(base, j * LANES)) * splat(sizes[j])
+        most = clamp(clamp(most, change, far), zero - change, far)
+    store(out, 0, most)
+    return out
 
 
 @exact_kernel
@@ -292,7 +303,7 @@ def blend(history: Floats, shares: Floats, terms: Any, leap: Floats) -> None:
     """From the last iterate to these shares of the steps further. What rests on a kink stays there, and
     nothing crosses one."""
     l1, _, lower, upper = terms
-    size, zero, far = history[0].size, splat(leap.dtype.type(0)), splat(np.inf)
+    size, zero, far = history[0].size, splat(0.0), splat(np.inf)
     for j in range(len(leap)):
         move, last = zero, load(history, j * LANES)
         for u in range(len(shares)):
@@ -318,7 +329,7 @@ def rises(
 ) -> None:
     """How much each lane's objective would rise with these `moves`. `midway` are the images halfway there."""
     l1, l2, _, _ = terms
-    sums = zero = splat(out.dtype.type(0))
+    sums = zero = splat(0.0)
     half, far = splat(0.5), splat(np.inf)
     starts, places, data, q, _, _ = factors
     for j in range(len(b)):

@@ -44,7 +44,7 @@ def precisions(monkeypatch):
     monkeypatch.setattr("solvers.engines.quadratic.has_sparse_gram", lambda design: False)
     seen, sweep = set(), sweeper.sweeps.sweep
     monkeypatch.setattr(
-        sweeper.sweeps, "sweep", lambda *given: seen.add(given[5].dtype.name) or sweep(*given)
+        sweeper.sweeps, "sweep", lambda *given: seen.add(given[6].dtype.name) or sweep(*given)
     )
     return seen
 
@@ -58,8 +58,7 @@ def test_swept_paths_meet_their_tolerance(post, precisions, family, spoil):
     path, recomputed = sparse_path(post, scale * X, y, family, **fields)
     assert path["converged"]
     assert recomputed.max() <= fields.get("tolerance", 1e-4)
-    if spoil != "large mean":  # That column is not always in the working set.
-        assert ("float32" in precisions) == (spoil in ("plain", "signs"))
+    assert ("float32" in precisions) == (spoil not in ("tiny", "huge"))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logit"])
@@ -68,21 +67,6 @@ def test_double_precision_takes_over_where_single_falls_short(post, precisions, 
     path, recomputed = sparse_path(post, *sparse_draw(0, family), family, tolerance=2e-6)
     assert precisions == {"float32", "float64"}
     assert path["converged"] and recomputed.max() <= 2e-6
-
-
-def test_a_lambda_that_single_precision_holds_up_gets_double(post, precisions, monkeypatch):
-    """Here its sweeps claim to converge, but leave an error that only Newton's method can see."""
-    descend = sweeper.Sweeper._descend
-
-    def coarsely(self, window, *task):
-        converged = descend(self, window, *task)
-        window.rows = window.rows * (1 + 0.01 * np.sin(1e6 * window.rows) * (window.b.dtype == np.float32))
-        return converged
-
-    monkeypatch.setattr(sweeper.Sweeper, "_descend", coarsely)
-    path, recomputed = sparse_path(post, *sparse_draw(0, "logit"), "logit")
-    assert precisions == {"float32", "float64"}
-    assert path["converged"] and recomputed.max() <= 1e-4
 
 
 @pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
@@ -193,7 +177,9 @@ def test_a_path_cut_in_two_is_the_whole_path(post, precisions, monkeypatch, fami
     X, y = draw(0, 900, 60, family, 0.0)
     X *= np.random.default_rng(0).random(X.shape) < 0.2
     cuts, paths = [], []
-    monkeypatch.setattr(continuation, "parallel_map", lambda *given: cuts.append(1) or parallel_map(*given))
+    monkeypatch.setattr(
+        continuation, "parallel_map", lambda *given, **how: cuts.append(1) or parallel_map(*given, **how)
+    )
     for cores in (1, 2):
         monkeypatch.setattr("solvers.engines.loss.CORES", cores)
         path, recomputed = sparse_path(post, X, y, family, n_lambdas=50)
