@@ -30,10 +30,12 @@ class Category(NamedTuple):
 class FactoredGram:
     """`A'A - Q Q'`, for `A` in compressed columns; `Q` takes out what the intercepts can fit.
 
-    If it is `square`, the compressed columns are those of `A'A` itself."""
+    If it is `square`, the compressed columns are those of `A'A` itself. Each row of `siblings` has
+    a column's coefficients in all of a multinomial's classes, to which one number can be added for free."""
 
     matrix: csc_array
     factors: sweeps.Factors
+    siblings: Ints | None = None
 
     @classmethod
     def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> FactoredGram:

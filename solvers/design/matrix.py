@@ -210,15 +210,18 @@ class Design:
         """Its arrays, unless a pass has to read its blocks one by one."""
         dense = [(block, at) for block, at in self.parts if type(block) is Dense]
         sparse = [(block, at) for block, at in self.parts if isinstance(block, Sparse)]
-        if len(dense) > 1 or len(dense) + len(sparse) < len(self.blocks) or self.by_columns:
+        wide = self.by_columns and 3 * self.p > self.n
+        if wide or len(dense) > 1 or len(dense) + len(sparse) < len(self.blocks):
             return None
         first, none = dense[0][0] if dense else _NO_COLUMNS, _NO_COLUMNS.picks
         blocks: list[Block] = [first, *(block for block, _ in sparse)]
-        entries = arrays(sparse[0][0].entries.by_rows) if sparse else _NO_ENTRIES
+        starts, indices, data = arrays(sparse[0][0].entries.by_rows) if sparse else _NO_ENTRIES
         return Columns(
             first.values,
             first.picks,
-            *entries,
+            starts,
+            indices,
+            data,
             np.concatenate([block.centre for block in blocks]),
             np.concatenate([block.factor for block in blocks]),
             np.concatenate([none, *(at for _, at in dense + sparse)]).argsort(),

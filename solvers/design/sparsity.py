@@ -27,7 +27,7 @@ def gram_outweighs(design: Design, m: int, times: float) -> bool:
     if m * design.p * max(m / CACHED, 1) > times * entries:
         return True
     work = entries * design.entries_per_row + 30 * _even_entries(design)
-    return m**3 > 15 * times * work and has_sparse_gram(design)
+    return m == design.p and m**3 > 15 * times * work and has_sparse_gram(design)
 
 
 def has_sparse_gram(design: Design) -> bool:

@@ -36,6 +36,9 @@ class Smooth(Protocol):
     @property
     def small(self) -> Rows | None: ...
 
+    @property
+    def hessian_cost(self) -> int: ...
+
     def null_point(self, values: Floats) -> Floats: ...
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]: ...
@@ -66,11 +69,13 @@ class Newton:
         left = len(lambdas) - len(known)
         usual = SLOTS if left <= SLOTS else WINDOW  # A short stretch is solved all at once.
         width = max(1, usual * 2 // max(loss.predictors, 2)) if penalty.convex else 1
-        state.counters[:] = width, len(known), 0, 0, MOST_PASSES
+        state.counters[:] = width, len(known), 0, 0, loss.hessian_cost, MOST_PASSES
         # A Hessian of four digits will do for a loose aim, until a lambda is slow to converge with it.
         self.rough = bool(lambdas[-1] > 0 and aims[-1] > ROUGH_AIM * penalty.unit * lambdas[-1])
         middle = lambdas[len(known) + min(width, left) // 2 :][:1]
         self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], float(middle[0]))
+        if self.model.iterative and penalty.convex:  # Sweeps cost as much for one lambda as for eight.
+            state.counters[window.WIDTH] = max(width, WINDOW)
 
     @np.errstate(all="ignore")  # A trial point may be out of range; it is then not kept.
     def run(self, pause: Floats | None = None) -> None:
@@ -93,7 +98,7 @@ class Newton:
             elif verdict == window.UNFIT and (
                 self.rough or not np.array_equal(self.centre, state.points[head])
             ):
-                self.rough = False
+                self.rough &= bool(state.passes[head] < 2 * PATIENCE)
                 self._refresh(state.points[head].copy(), state.points[head])
 
     @property
@@ -187,4 +192,4 @@ class Newton:
         if not state.finished.all():
             pulls = state.pulls[live] / state.stiffness[live, None]
             window.mix(state, head, self.model.goals(state.points[live], pulls))
-        return window.review(state, head, stop, struggling, m), head, stop
+        return window.review(state, head, stop, struggling), head, stop

@@ -1,13 +1,14 @@
 """A loss's second-order model plus the penalty, with the intercepts solved for in closed form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
-from scipy.sparse import csc_array, hstack, vstack
+from scipy.sparse import csc_array
 
+from solvers.design.blocks import arrays
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.root import Root
@@ -112,12 +113,13 @@ def _divide(corner: Floats, right: Floats) -> Floats:
     )
 
 
-def suits_sweeps(design: Design, penalty: Penalty) -> bool:
-    """Whether a Gram matrix of the penalty's coefficients would dwarf the design."""
+def suits_sweeps(design: Design, penalty: Penalty, terms: float = 1) -> bool:
+    """Whether a Gram matrix of the penalty's coefficients would dwarf the design, if sweeps take so many
+    `terms` for each of its entries."""
     m = len(penalty.lower)
     if design.is_dense:
         return penalty.sweeps and m > max(3000, 2 * design.n)
-    return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, BRIEFLY)
+    return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, BRIEFLY * terms)
 
 
 def factored(
@@ -128,24 +130,22 @@ def factored(
     `slots` are the coefficients' positions in a flattened `(K, design.p)` array.
     """
     count, (predictor, column) = len(roots), np.divmod(slots, design.p)
-    ones = roots.reshape(count, -1)[: count * intercept]
+    ones = roots.swapaxes(1, 2).reshape(count, -1)[: count * intercept]
     if square := count == 1 and has_sparse_gram(design):
         a, sums, shift = sparse_gram(design, roots[0, 0] ** 2)
         cross = np.tile(sums, (len(ones), 1))
     else:
         columns, shift = design.compressed
-        if count == 1:
-            a = _scale_rows(columns, roots[0, 0])
-        else:
-            own = [columns[:, column[predictor == k]] for k in range(count)]
-            a = hstack(
-                [vstack([_scale_rows(own[k], root) for root in roots[k]], format="csc") for k in range(count)]
-            )
+        a = _spread_rows(columns, column, predictor, roots)
         cross = (a.T @ ones.T).T
     corner = _corner(ones)
     q = np.linalg.inv(np.linalg.cholesky(corner)) @ cross
     coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
-    return FactoredGram.of(a, q.T, bool(square)), corner, np.ascontiguousarray(coupling)
+    gram = FactoredGram.of(a, q.T, bool(square))
+    if count > 1:
+        whole = np.bincount(column)[column] == count
+        gram = replace(gram, siblings=whole.nonzero()[0].reshape(count, -1).T.copy())
+    return gram, corner, np.ascontiguousarray(coupling)
 
 
 def _corner(ones: Floats) -> Floats:
@@ -154,6 +154,8 @@ def _corner(ones: Floats) -> Floats:
     return np.asarray(corner + (corner.trace() / len(ones) if len(ones) > 1 else 1e-300))
 
 
-def _scale_rows(matrix: csc_array, factors: Floats) -> csc_array:
-    data = sparse.scaled(matrix.indices.astype(np.int32, copy=False), matrix.data, factors)
-    return csc_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+def _spread_rows(matrix: csc_array, column: Ints, predictor: Ints, roots: Floats) -> csc_array:
+    """These columns with each row's terms one after another, but for those that a predictor lacks."""
+    used = roots.any(axis=2) if len(roots) > 1 else np.ones((1, 1), bool)
+    starts, places, data = sparse.spread_rows(*arrays(matrix), column, predictor, roots, used)
+    return csc_array((data, places, starts), shape=(roots[0].size, len(column)))

@@ -14,6 +14,7 @@ from solvers.kernels import passes
 from solvers.kernels.dense import add_contrast
 from solvers.kernels.lanes import LANES
 from solvers.kernels.parallel import chunks, parallel_map, shares
+from solvers.kernels.rounded import add_outer
 from solvers.kernels.scores import weigh
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask, read_only
@@ -59,6 +60,12 @@ class Restriction:
     def predictors(self) -> int:
         return self.whole.predictors
 
+    @property
+    def hessian_cost(self) -> int:
+        """As so many evaluations at one point."""
+        breadth = min(len(self.working), 40 + self.predictors * self.design.entries_per_row)
+        return int(min(12 + breadth / 4, 48))
+
     def pack(self, intercepts: Floats, values: Floats) -> Floats:
         return np.concatenate([values, intercepts], axis=1) if self.whole.intercept else values
 
@@ -91,6 +98,7 @@ class Restriction:
             intercepts, values = self.unpack(points)
             b = self.by_predictor(values)
             size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
+            size = design.n if design.by_columns else size
 
         def sums(rows: slice) -> Sums:
             if compiled:
@@ -104,7 +112,7 @@ class Restriction:
         def sweep(span: slice) -> Sums:
             return reduce(_added, map(sums, chunks(span, size)))
 
-        if design.by_columns or (design.n <= size and not compiled):  # Wide ones share out their columns.
+        if design.n <= size and not compiled:  # Wide ones share out their columns.
             return sums(slice(0, design.n))
         return reduce(_added, parallel_map(sweep, self._shares(design, len(points) * self.predictors)))
 
@@ -144,24 +152,34 @@ class Restriction:
                 return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
         elif penalty.matrix_free:
             return Quadratic.matrix_free(design, self._class_roots(eta), whole.intercept, penalty)
-        elif suits_sweeps(design, penalty):
-            entries = design.n * (m * design.entries_per_row / design.p + len(eta))
-            need_memory(32 * len(eta) * entries, "the curvature between each two classes")
+        elif suits_sweeps(design, penalty, terms := np.log2(2 * self.predictors)):
+            entries = design.n * (terms * m * design.entries_per_row / design.p + len(eta) ** 2)
+            need_memory(32 * entries, "the curvature between each two classes")
             roots = self._class_roots(eta)
             return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
-            *without_intercepts(self.anchored(self.hessian(eta), loose), m), penalty, start[:m], rough
+            *without_intercepts(self.anchored(self.hessian(eta, rough=rough), loose), m),
+            penalty,
+            start[:m],
+            rough,
         )
 
     def _class_roots(self, eta: Floats) -> Floats:
-        """Cholesky's factor of each row's curvature between classes, without its last column of zeros."""
+        """A root of each row's curvature between classes, which is a variance over them.
+
+        So it splits as variances do: a term for the gap between two halves of the classes, and those within
+        each half. A class then has few terms that are not zero."""
         shares = np.maximum(self.whole.family.mean(eta), 1e-100)
-        left = shares[::-1].cumsum(axis=0)[::-1]  # of each class and the later ones
-        pattern = (
-            np.eye(len(eta))[:, :-1, None] * left[1:] - np.tri(len(eta), k=-1)[:, :-1, None] * shares[:, None]
-        )
-        return np.asarray(pattern * np.sqrt(self.whole.weights * shares[:-1] / (left[:-1] * left[1:])))
+        roots, spans = np.zeros((len(eta), len(eta) - 1, eta.shape[1])), [(0, len(eta))]
+        for term, (first, last) in enumerate(spans):
+            middle = (first + last) // 2
+            left, right = shares[first:middle].sum(axis=0), shares[middle:last].sum(axis=0)
+            size = np.sqrt(self.whole.weights * left * right / (left + right))
+            roots[first:middle, term] = shares[first:middle] * (size / left)
+            roots[middle:last, term] = shares[middle:last] * (-size / right)
+            spans += [span for span in ((first, middle), (middle, last)) if span[1] - span[0] > 1]
+        return roots
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty
@@ -175,7 +193,7 @@ class Restriction:
         hessian[groups[:, None], groups] += hessian.diagonal()[groups].mean(axis=0)
         return hessian
 
-    def hessian(self, eta: Floats, *, expected: bool = False) -> Floats:
+    def hessian(self, eta: Floats, *, expected: bool = False, rough: bool = False) -> Floats:
         whole, m = self.whole, len(self.working)
         rows = np.flatnonzero(whole.weights)
         eta = eta[:, rows]
@@ -185,10 +203,10 @@ class Restriction:
             )
         if self.predictors == 1:
             return self.design.gram(rows, whole.weights[rows] * curvature(0, 0), ones=whole.intercept)
-        hessian = self._between_classes(rows, curvature, bool((eta == eta[:, :1]).all()))
+        hessian = self._between_classes(rows, curvature, bool((eta == eta[:, :1]).all()), rough)
         return hessian if whole.intercept else hessian[:m, :m].copy()
 
-    def _between_classes(self, rows: Ints, curvature: Curvature, level: bool) -> Floats:
+    def _between_classes(self, rows: Ints, curvature: Curvature, level: bool, rough: bool) -> Floats:
         """Each two classes have a Gram matrix, which adds to the block of each and is taken from those
         between them. If the predictors are `level`, all weigh the rows alike."""
         m, weights = len(self.working), self.whole.weights[rows]
@@ -200,7 +218,7 @@ class Restriction:
             owned, between = [np.flatnonzero(predictor == k) for k in pair], -curvature(*pair)
             if alike is None:
                 used = np.union1d(*(column[own] for own in owned))
-                gram = self.design.select(used).gram(rows, weights * between)
+                gram = _gram(self.design.select(used), rows, weights * between, rough)
             else:
                 used, gram = np.arange(len(self.columns)), alike * between[0]
             at = np.concatenate([np.append(own, m + k) for k, own in zip(pair, owned, strict=True)])
@@ -239,6 +257,17 @@ class Restriction:
         if self.whole.offset is not None:
             eta += self.whole.offset[rows]
         return eta.reshape(*intercepts.shape, -1)
+
+
+def _gram(design: Design, rows: Ints, weights: Floats, rough: bool) -> Floats:
+    """`Design.gram`, to four digits if that is allowed and quicker."""
+    if not (rough and design.p > FEWEST_ROUNDED and design.is_roundable):
+        return design.gram(rows, weights)
+    everyone, gram = np.zeros(design.n), np.zeros((design.p + 1, design.p + 1))
+    everyone[rows] = weights
+    means, gram[:-1, :-1] = design.rough_moments(everyone)
+    add_outer(weights.sum() * (means := np.append(means, 1.0)), means, gram)
+    return gram
 
 
 def _added(sums: Sums, more: Sums) -> Sums:

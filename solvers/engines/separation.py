@@ -29,12 +29,18 @@ def can_separate(loss: Loss) -> TypeGuard[Likelihood]:
     return isinstance(loss, Likelihood) and (loss.predictors > 1 or bool(loss.family.escape(loss.y).any()))
 
 
+def separates(loss: Loss, penalty: Penalty, point: Path) -> bool:
+    """Whether this solution already has every row right, so that any multiple of it is better."""
+    if not can_separate(loss) or not len(free := _free(loss, penalty)):
+        return False
+    return _itself(Restriction(loss, free), penalty, point) is not None
+
+
 def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
     """Refuse if the fit at `point` escapes along the coefficients that `penalty` leaves free."""
     if not can_separate(loss):
         return
-    unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
-    free = np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
+    free = _free(loss, penalty)
     if not len(free) or (firm := _firm_rows(loss, point))[loss.weights > 0].all():
         return
     suspects = _unheld(loss, free, firm)
@@ -56,6 +62,11 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
             "leave them out.",
             "features",
         )
+
+
+def _free(loss: Loss, penalty: Penalty) -> Ints:
+    unbounded = np.isinf(penalty.lower) | np.isinf(penalty.upper)
+    return np.flatnonzero(penalty.free & unbounded & (loss.spread > 0))
 
 
 @np.errstate(all="ignore")

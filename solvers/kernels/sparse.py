@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from solvers.kernels.compile import inlined, kernel
 from solvers.kernels.lanes import LANES, load, prefetch, splat, store
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
 
 Compressed = tuple[Ints, Ints, Floats]  # the lines' starts, and the entries' places and values
 
@@ -83,12 +83,27 @@ def standardize(lanes: Floats, sums: Floats, centre: Floats, factor: Floats, out
 
 
 @kernel
-def scaled(indices: Ints, data: Floats, factors: Floats) -> Floats:
-    """`data * factors[indices]`, in a third of the time."""
-    out = np.empty(len(data))
-    for entry in range(len(data)):
-        out[entry] = data[entry] * factors[np.uint64(indices[entry])]
-    return out
+def spread_rows(
+    starts: Ints, rows: Ints, data: Floats, columns: Ints, predictors: Ints, roots: Floats, used: Mask
+) -> Compressed:
+    """These compressed `columns`, with an entry in row `i` for each term `t` that its predictor `k` has
+    `used`: times `roots[k, t, i]`, in row `i * terms + t`."""
+    terms, counts, ends = used.shape[1], used.sum(axis=1), np.zeros(len(columns) + 1, np.int32)
+    for j, column in enumerate(columns):
+        ends[j + 1] = ends[j] + (starts[column + 1] - starts[column]) * counts[predictors[j]]
+    places, values = np.empty(ends[-1], np.int32), np.empty(ends[-1])
+    for j, column in enumerate(columns):
+        k, first = predictors[j], ends[j]
+        for t in range(terms):
+            if used[k, t]:
+                at, root, first = np.uint64(first), roots[k, t], first + 1
+                for entry in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+                    places[at], values[at] = (
+                        rows[entry] * terms + t,
+                        data[entry] * root[np.uint64(rows[entry])],
+                    )
+                    at += np.uint64(counts[k])
+    return ends, places, values
 
 
 @kernel

@@ -56,7 +56,7 @@ def stride(state: Window, rows: Rows, model: Model, noise: Floats) -> tuple[int,
                 for j, product in enumerate(times(model.gram, state.points[head + u][:m])):
                     products[u, j] = product
         mix(state, head, goals(state.points[head:stop], pulls, products, model.coupling, model.corner))
-        verdict = review(state, head, stop, struggling, m)
+        verdict = review(state, head, stop, struggling)
         if verdict != GO_ON or state.finished.all():
             break
     return verdict, head, stop

@@ -153,6 +153,37 @@ def sweep(
 
 
 @exact_kernel
+def recentre(siblings: Ints, terms: Any, b: Floats) -> None:
+    """Take from each set of siblings the number that leaves the least penalty: for the lasso, a median.
+
+    Sweeps alone would creep there, by a lambda at a time."""
+    l1, l2, lower, upper = terms
+    zero, far = splat(0.0), splat(np.inf)
+    for own in siblings:
+        # The least and the most that are best, and that the bounds allow.
+        low, high, least, most = far, zero - far, zero - far, far
+        for j in own:
+            x = load(b, j * LANES)
+            under, over, level, ridge, stiffness = zero, zero, zero, zero, 1e-300
+            for k in own:
+                gap, kink = x - load(b, k * LANES), splat(l1[k])
+                under, over = (
+                    under + where_positive(gap, kink, zero),
+                    over + where_positive(zero - gap, kink, zero),
+                )
+                level = level + where_positive(clamp(gap, zero - gap, far), zero, kink)
+                ridge, stiffness = ridge + splat(l2[k]) * gap, stiffness + l2[k]
+            # From each kink, the slopes on its two sides bound the best number.
+            right, left = under + level - over + ridge, under - (over + level) + ridge
+            low = clamp(low, zero - far, clamp(x - right / splat(stiffness), x, far))
+            high = clamp(high, clamp(x - left / splat(stiffness), zero - far, x), far)
+            least, most = clamp(least, x - splat(upper[j]), far), clamp(most, zero - far, x - splat(lower[j]))
+        shift = clamp(clamp(zero, low, high), least, most)
+        for j in own:
+            store(b, j * LANES, clamp(load(b, j * LANES) - shift, splat(lower[j]), splat(upper[j])))
+
+
+@exact_kernel
 def changes(b: Floats, base: Floats, sizes: Floats) -> Floats:
     """Each lane's largest change from its `base`, times its column's size."""
     most, out, zero, far = splat(0.0), np.empty(LANES), splat(0.0), splat(np.inf)

@@ -12,12 +12,12 @@ from solvers.types.arrays import Floats, Ints, Mask
 MEMORY = 3  # earlier tries that are mixed with the last
 WINDOW, SLOTS = 8, 12  # the usual and the most lambdas in a window
 SPAN = 0.3  # of the leading lambda: lower ones share little with it, and fill only half a window
-MOST_WASTE = 48  # evaluations beyond two a lambda, after which a new Hessian is cheaper
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_STALLS = 8
 
-# The counters: the window's size, lambdas started, the Hessian's passes and waste, and one lambda's limit.
-WIDTH, STARTED, AGE, WASTE, MOST_PASSES = range(5)
+# The counters: the window's size, and the lambdas started; the Hessian's passes, the evaluations that it has
+# taken beyond two a lambda, and how many a new one is worth; and the limit on one lambda's passes.
+WIDTH, STARTED, AGE, WASTE, MOST_WASTE, MOST_PASSES = range(6)
 GO_ON, STALE, UNFIT = range(3)  # The Hessian serves; lags behind the window; or fails the leading lambda.
 
 
@@ -49,7 +49,7 @@ class Window(NamedTuple):
         count = len(lambdas)
         points, pulls, goals = np.zeros((3, count, size))
         numbers, rings = np.full((3, count), np.inf), np.empty((2, min(SLOTS, count), MEMORY + 1, size))
-        counts = *np.zeros((3, count), np.int64), *np.zeros((3, count), bool), np.zeros(5, np.int64)
+        counts = *np.zeros((3, count), np.int64), *np.zeros((3, count), bool), np.zeros(6, np.int64)
         return Window._make(
             (lambdas, aims, points, pulls, *numbers, goals, *rings, *np.ones((2, count)), *counts)
         )
@@ -168,8 +168,8 @@ def mix(state: Window, first: int, images: Floats) -> None:
 
 
 @brief_kernel
-def review(state: Window, head: int, stop: int, struggling: bool, m: int) -> int:
-    """The verdict on a Hessian of `m` coefficients, after a step."""
+def review(state: Window, head: int, stop: int, struggling: bool) -> int:
+    """The verdict on the Hessian, after a step."""
     counters, passes = state.counters, state.passes[head]
     if passes >= counters[MOST_PASSES] or state.stalls[head] >= MOST_STALLS:
         state.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
@@ -179,7 +179,7 @@ def review(state: Window, head: int, stop: int, struggling: bool, m: int) -> int
         counters[WASTE] += (state.passes[k] > 2) * max(1, 4 // (stop - head))
     for k in range(head + 1, counters[STARTED]):
         state.stalls[k] = 0  # Only the leading lambda can ask for a better Hessian.
-    stale = counters[WASTE] > min(12 + m / 4, MOST_WASTE) and counters[STARTED] < len(state.lambdas)
+    stale = counters[WASTE] > counters[MOST_WASTE] and counters[STARTED] < len(state.lambdas)
     waited = passes >= PATIENCE and (stale or counters[AGE] >= PATIENCE)
     if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
         return UNFIT

@@ -190,6 +190,8 @@ class Sweeper:
             sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done : (done := last)], targets)
             sweeps.slide(factors, *state, first, last, targets, leaders)
         sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done:], c[:0])
+        if self.gram.siblings is not None:
+            sweeps.recentre(self.gram.siblings, self.terms, window.b)
         window.products = None
         return worst
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.engines.loss import needs_screening
 from solvers.engines.plain import plain_point, solve_plain
-from solvers.engines.separation import can_separate, refuse_separation
+from solvers.engines.separation import can_separate, refuse_separation, separates
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map
 from solvers.path.identification import complete_categories, identified
@@ -113,6 +113,9 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
     ):
         return np.nan
     if not method.own_loss and _has_pure_level(problem, columns):
+        return np.nan
+    close = near is not None and near.deviance[0] < loss.null.deviance[0] / 10
+    if near and close and separates(loss, ElasticNetPenalty.none(*problem.bounds), near):
         return np.nan
     start = near and _without_first_levels(problem, near, columns)
     try:

@@ -39,7 +39,7 @@ def test_paths_and_fits_meet_their_tolerance(post, family, shape):
 @pytest.mark.parametrize("correlation", [0.3, 0.999])
 def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation):
     for engine in (least_squares, restriction):
-        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
+        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty, *_: len(penalty.lower) > 5)
     X, y = draw(1, 60, 210, family, correlation)
     body = request(X, y, family, method="elastic_net", **random_options(4, *X.shape, family))
     path = post("/v1/path", {**body, "n_lambdas": 20, "lambda_min_ratio": 0.05})
@@ -52,7 +52,7 @@ def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation)
 def test_many_levels_are_swept_through_a_sparse_gram_matrix(post, monkeypatch, family, seed):
     formed, sparse_gram = [], quadratic.sparse_gram
     monkeypatch.setattr(quadratic, "sparse_gram", lambda *given: formed.append(1) or sparse_gram(*given))
-    monkeypatch.setattr(restriction, "suits_sweeps", lambda design, penalty: not design.is_dense)
+    monkeypatch.setattr(restriction, "suits_sweeps", lambda design, penalty, *_: not design.is_dense)
     monkeypatch.setattr(loss, "MOST_UNSCREENED", [50, 4000][seed % 2])
     monkeypatch.setattr("solvers.design.sparsity.MOST_DENSE", 50)
     monkeypatch.setattr("solvers.design.sparsity.gram_outweighs", lambda *_: True)

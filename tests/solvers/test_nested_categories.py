@@ -38,7 +38,7 @@ def nested(seed, family):
 def slides(monkeypatch):
     """The leaders of all slides. Sweeps get these small tables, few turns, and no factor to fall back on."""
     for engine in (least_squares, restriction):
-        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
+        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty, *_: len(penalty.lower) > 5)
     monkeypatch.setattr("solvers.path.problem.needs_screening", lambda size, n: True)
     monkeypatch.setattr("solvers.engines.quadratic.has_sparse_gram", lambda design: not design.is_dense)
     monkeypatch.setattr(sweeper, "MOST_FORMED", 0)

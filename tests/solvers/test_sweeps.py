@@ -40,7 +40,7 @@ def sparse_draw(seed, family):
 def precisions(monkeypatch):
     """Those of all sweeps, which are made to run on these small tables."""
     for engine in (least_squares, restriction):
-        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty: len(penalty.lower) > 5)
+        monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty, *_: len(penalty.lower) > 5)
     monkeypatch.setattr("solvers.engines.quadratic.has_sparse_gram", lambda design: False)
     seen, sweep = set(), sweeper.sweeps.sweep
     monkeypatch.setattr(
