@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from solvers.design.blocks import Entries, Sparse
 from solvers.design.matrix import Design
 from solvers.kernels.dense import TILE, add_gram, mirror
 from solvers.kernels.lanes import LANES, aligned_zeros
@@ -9,9 +10,32 @@ from solvers.kernels.parallel import chunks, parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 from solvers.types.watch import need_memory
 
+THIN = 0.02  # the share of all pairs of rows that columns join, below which those pairs are taken one by one
+
 
 def row_products(design: Design, rows: Ints, weights: Floats) -> Floats:
     """`Z diag(weights) Z'` for these sorted rows, with a weight for each column."""
+    for block, at in design.parts:
+        if isinstance(block, Sparse) and np.mean((block.lengths / design.n) ** 2) < THIN:
+            products, others = _from_pairs(block.take(rows), weights[at]), weights.copy()
+            others[at] = 0
+            return products + _from_copies(design, rows, others) if others.any() else products
+    return _from_copies(design, rows, weights)
+
+
+def _from_pairs(block: Sparse, weights: Floats) -> Floats:
+    """From each two entries that share a column."""
+    n, weights = block.entries.matrix.shape[0], weights * block.factor**2
+    need_memory(16 * n * n, "the products of the rows")
+    transposed = Sparse(Entries(block.entries.by_columns.T), np.zeros(n), np.ones(n))
+    products = transposed.gram(np.flatnonzero(weights), weights[weights != 0])
+    shifts = block.entries.matrix @ (weights * block.centre) - weights @ block.centre**2 / 2
+    products -= shifts
+    products -= shifts[:, None]
+    return products
+
+
+def _from_copies(design: Design, rows: Ints, weights: Floats) -> Floats:
     used, roots = np.flatnonzero(weights), np.sqrt(weights)
 
     def share(span: slice) -> Floats:

@@ -1,6 +1,6 @@
-"""Ridge's effective degrees of freedom where one category has most of the columns.
+"""Ridge's effective degrees of freedom, without a decomposition.
 
-Its levels share no rows, so they are eliminated at once. What is left is far smaller than a decomposition.
+Where one category has most of the columns, its levels are eliminated at once, since they share no rows.
 """
 
 import numpy as np
@@ -45,3 +45,19 @@ def freedom_by_elimination(
 
     floored = np.maximum(lambdas, LEAST * stiffness.min()).tolist()
     return np.array(parallel_map(freedom, floored, len(lambdas) * len(rest) ** 3 / 100))
+
+
+def freedom_by_inverse(gram: Floats, l2: Floats, lambdas: Floats) -> Floats:
+    """The same from a dense matrix. It is NaN where rounding could show, as with collinear columns."""
+    out = np.full(len(lambdas), np.nan)
+    for k, lambda_ in enumerate(lambdas):
+        matrix = gram.copy()
+        np.fill_diagonal(matrix, diagonal := gram.diagonal() + lambda_ * l2)
+        root, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if not failed:
+            inverse = lapack.dtrtri(root, overwrite_c=True)[0]
+            variances = np.einsum("ij,ij->i", inverse, inverse)
+            lost = lambda_ * l2 @ variances
+            if diagonal @ variances < 1e8 and lost < len(l2) - 1e-3:
+                out[k] = len(l2) - lost
+    return out

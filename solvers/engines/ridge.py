@@ -9,106 +9,24 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.design.matrix import Design
-from solvers.design.row_products import row_products
+from solvers.design.root import Root
 from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dual import solve_by_dual
-from solvers.engines.freedom import freedom_by_elimination
+from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
 from solvers.engines.least_squares import LeastSquares
+from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import MOST_UNSCREENED, Loss
+from solvers.engines.quadratic import FEWEST_SWEPT
+from solvers.engines.spectrum import Curvatures, Rotation, Spectrum
 from solvers.kernels.curved import POWER
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
-from solvers.types.arrays import EPS, Floats, Ints
+from solvers.types.arrays import Floats
 from solvers.types.path import Path, join, need_path
-from solvers.types.watch import checkpoint, need_memory
 
 MOST_WORK = 2e10  # for degrees of freedom that no decomposition could give: about half a second
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """A curvature matrix in the coordinates where it and the penalty are both diagonal.
-
-    Each row of `basis` is a direction in the coefficients with curvature `values` and penalty
-    `penalized`: 1, or 0 for the directions of the free coefficients.
-    """
-
-    values: Floats
-    penalized: Floats
-    basis: Floats
-
-    @classmethod
-    def of(cls, hessian: Floats, l2: Floats) -> Spectrum:
-        free, rest = np.flatnonzero(l2 == 0), np.flatnonzero(l2)
-        lengths = 1 / np.sqrt(np.where(hessian.diagonal()[free] > 0, hessian.diagonal()[free], np.inf))
-        free_values, free_basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths), 1e-13)
-        free_basis *= lengths
-        coupling = free_basis.T @ (free_basis @ hessian[np.ix_(free, rest)] / free_values[:, None])
-        left = hessian[np.ix_(rest, rest)] - hessian[np.ix_(rest, free)] @ coupling if len(free) else hessian
-        values, directions = _eigen(left / np.sqrt(np.outer(l2[rest], l2[rest])))
-        directions /= np.sqrt(l2[rest])
-        basis = np.zeros((len(free_values) + len(values), len(l2)))
-        basis[: len(free_values), free] = free_basis
-        basis[len(free_values) :, rest], basis[len(free_values) :, free] = (
-            directions,
-            -directions @ coupling.T,
-        )
-        return cls(
-            np.append(free_values, values), np.repeat([0.0, 1.0], [len(free_values), len(values)]), basis
-        )
-
-    def inverse(self, lambdas: Floats) -> Floats:
-        return 1 / (self.values + lambdas[:, None] * self.penalized)
-
-
-def _eigen(matrix: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
-    """The eigenvalues that stand above rounding, and their vectors as rows."""
-    need_memory(48 * matrix.size, "a decomposition of the Gram matrix")
-    values, vectors = np.linalg.eigh(matrix)
-    checkpoint()
-    kept = values > max(floor, 4 * np.sqrt(len(values)) * EPS) * values.max(initial=0.0)
-    return values[kept], vectors.T[kept]
-
-
-def _is_diagonal(matrix: Floats) -> bool:
-    roots = np.sqrt(np.abs(matrix.diagonal()))
-    return bool((np.abs(np.triu(matrix, 1)) < 1e-9 * np.outer(roots, roots)).all())
-
-
-@dataclass(frozen=True, eq=False)
-class Rotation:
-    """A wide problem as a square one: the free columns, then principal components of the others."""
-
-    loss: Loss
-    l2: Floats
-    free: Ints
-    duals: Floats  # for each component, the row weights whose product with the design gives its loadings
-
-    @classmethod
-    def of(cls, loss: Loss, l2: Floats) -> Rotation:
-        design, weights = loss.design, loss.row_weights()
-        rows, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
-        roots = np.sqrt(weights[rows])
-        products = row_products(design, rows, np.divide(1, l2, out=np.zeros(len(l2)), where=l2 > 0))
-        values, vectors = _eigen(products * np.outer(roots, roots))
-        columns, duals = np.zeros((len(free) + len(values), design.n)), np.zeros((len(values), design.n))
-        columns[: len(free), rows] = design.select(free).columns(rows)
-        columns[len(free) :, rows] = vectors * np.sqrt(values)[:, None] / roots
-        duals[:, rows] = vectors * roots / np.sqrt(values)[:, None]
-        names = [loss.names[j] for j in free.tolist()] + [""] * len(values)
-        square = loss.on(Design.of(columns), names, np.append(loss.spread[free], np.sqrt(values)))
-        return cls(
-            square, np.tile(np.repeat([0.0, 1.0], [len(free), len(values)]), loss.predictors), free, duals
-        )
-
-    def back(self, path: Path, design: Design, l2: Floats) -> Path:
-        b = path.on(np.arange(self.loss.size)).reshape(len(path) * self.loss.predictors, -1)
-        values = design.dots(b[:, len(self.free) :] @ self.duals)
-        values /= np.where(l2 > 0, l2, 1.0)
-        values[:, self.free] = b[:, : len(self.free)]
-        values = values.reshape(len(path), -1)
-        return replace(path, support=np.arange(values.shape[1]), values=values)
+FEWEST_FACTORED = 100  # coefficients
+LEAST_SWEPT = 1e-4  # penalty, as a share of a usual column's curvature, that sweeps take in a wide problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,19 +54,36 @@ class RidgeSystem:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """Of the curvature at the null model, which for least squares is the curvature everywhere."""
-        loss, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (self.loss, self.penalty.l2)
-        if self.rotation and isinstance(loss, LeastSquares) and l2.all():  # The components are orthogonal.
+        """Of least squares' curvature."""
+        if not self.rotation:
+            return Spectrum.of(self.loss.gram_of(np.arange(self.loss.size)), self.penalty.l2)
+        loss, l2 = self.rotation.loss, self.rotation.l2
+        if l2.all():  # The components are orthogonal.
             return Spectrum(loss.spread**2, l2, np.eye(loss.size))
-        hessian = loss.hessian(np.arange(loss.size), loss.null)
-        if self.rotation and l2.all() and _is_diagonal(hessian):  # So they stay, if all rows curve alike.
-            return Spectrum(hessian.diagonal().copy(), l2, np.eye(loss.size))
-        return Spectrum.of(hessian, l2)
+        return Spectrum.of(loss.gram_of(np.arange(loss.size)), l2)
+
+    @cached_property
+    def curvatures(self) -> Curvatures:
+        """At the null model."""
+        loss, p, several = self.loss, self.loss.design.p, self.loss.predictors > 1
+        if isinstance(loss, LeastSquares) and not loss.swept:
+            return self.spectrum
+        weights, l2 = loss.row_weights() if several else loss.null_curvatures(), self.penalty.l2[:p]
+        if p > loss.n and loss.swept:
+            found = Curvatures.of_rows(Root.of(loss.design, np.sqrt(weights)[None, None], loss.intercept), l2)
+        else:
+            square, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (loss, l2)
+            columns = np.arange(square.design.p)
+            hessian = square.gram_of(columns) if several else square.hessian(columns, square.null)
+            found = Curvatures.of_matrix(hessian, l2[columns])
+        if not (several and isinstance(loss, Likelihood)):
+            return found
+        return found.for_classes(loss.family.mean(loss.null_intercepts[:, None])[:, 0])
 
     def span(self) -> tuple[float, float]:
         """Lambdas at which the degrees of freedom are within 0.01 of none, and within 1% of the rank."""
         if self.decomposable:
-            values = self.spectrum.values[self.spectrum.penalized > 0]
+            values = self.curvatures.values[self.curvatures.penalized > 0]
         else:  # Each column's own curvature gives the sum exactly, and a guess at the least.
             used = np.flatnonzero(self.penalty.l2 * self.loss.spread)
             first = (
@@ -173,11 +108,17 @@ class RidgeSystem:
             gram, most_work = loss.null_hessian(used), 4 * len(used) ** 3 if self.decomposable else MOST_WORK
             if (found := freedom_by_elimination(gram, self.penalty.l2[used], lambdas, most_work)) is not None:
                 return found
-        return self.shrinkage_factors(lambdas).sum(axis=1) if self.decomposable else lambdas * np.nan
+        if not self.decomposable:
+            return lambdas * np.nan
+        if self._suits_factors(lambdas):
+            found = freedom_by_inverse(loss.hessian(used, loss.null), self.penalty.l2[used], lambdas)
+            if not np.isnan(found).any():
+                return found
+        return self.shrinkage_factors(lambdas).sum(axis=1)
 
     def shrinkage_factors(self, lambdas: Floats) -> Floats:
         """For each lambda, the share of each direction that it keeps. They sum to the degrees of freedom."""
-        return np.asarray(self.spectrum.inverse(lambdas) * self.spectrum.values)
+        return np.asarray(self.curvatures.inverse(lambdas) * self.curvatures.values)
 
     def path(self, lambdas: Floats, tolerance: float, start: Path | None, *, reported: bool = True) -> Path:
         """Unless the path is `reported`, only the smallest lambda is checked on a wide problem's own columns:
@@ -191,14 +132,44 @@ class RidgeSystem:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
-        if self.swept or not (self.decomposable and (self.rotation or isinstance(loss, LeastSquares))):
+        closed = loss.design.p > loss.n or (
+            isinstance(loss, LeastSquares) and not self._suits_factors(lambdas)
+        )
+        if self.swept or not (self.decomposable and closed):
             return iterated(lambdas, start)
+        if stiff := self._count_swept(lambdas):
+            first = iterated(lambdas[:stiff], start)
+            sound = int(np.append(first.kkt > tolerance, True).argmax())
+            if sound == len(lambdas):
+                return first
+            return join([first[:sound], self._decomposed(lambdas[sound:], tolerance, reported)])
+        return self._decomposed(lambdas, tolerance, reported)
+
+    def _suits_factors(self, lambdas: Floats) -> bool:
+        """Whether a Cholesky factor for each of these few is quicker than a decomposition yet to be made."""
+        loss, made = self.loss, "curvatures" in vars(self)
+        return (
+            len(lambdas) <= 2 and FEWEST_FACTORED < loss.size <= loss.n and loss.predictors == 1 and not made
+        )
+
+    def _count_swept(self, lambdas: Floats) -> int:
+        """How many of the first lambdas are stiff enough for sweeps, if it is wide and sparse."""
+        loss, l2 = self.loss, self.penalty.l2
+        if not (loss.swept and loss.n > FEWEST_SWEPT and (used := loss.spread * l2 > 0).any()):
+            return 0
+        usual = loss.curvature * np.mean(loss.spread[used] ** 2 / l2[used])
+        count = int((lambdas >= LEAST_SWEPT * usual).sum())
+        # For least squares, a decomposition for one lambda gives all the others too.
+        return 0 if count < len(lambdas) and isinstance(loss, LeastSquares) else count
+
+    def _decomposed(self, lambdas: Floats, tolerance: float, reported: bool) -> Path:
+        loss, penalty = self.loss, self.penalty
         need_path(len(lambdas), loss.size)
         path = self._square_path(lambdas, tolerance)
         if self.rotation:
             path = self.rotation.back(path, loss.design, penalty.l2[: loss.design.p])
         if self.grading > 1e7:
-            return iterated(lambdas, path[:1])
+            return solve_path(loss, penalty, lambdas, tolerance, path[:1])
         if (
             self.rotation
             and not reported
@@ -207,7 +178,9 @@ class RidgeSystem:
             return replace(path, kkt=np.maximum(path.kkt, last))
         path = certified(loss, penalty, path) if self.rotation else path
         sound = int(np.append(path.kkt > tolerance, True).argmax())
-        return path if sound == len(path) else join([path[:sound], iterated(lambdas[sound:], path[[sound]])])
+        if sound == len(path):
+            return path
+        return join([path[:sound], solve_path(loss, penalty, lambdas[sound:], tolerance, path[[sound]])])
 
     def _square_path(self, lambdas: Floats, tolerance: float) -> Path:
         """On the problem's own columns or, if it is wide, on its components."""

@@ -1,11 +1,14 @@
 """Sparse paths use single precision and rough drafts, which must never show in an answer."""
 
+import threading
+
 import numpy as np
 import pytest
 from scipy.sparse import csc_array
 
 from solvers.design.factored import FactoredGram
 from solvers.engines import continuation, least_squares, restriction, screening, separation
+from solvers.kernels import parallel
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
 from tests.solvers.problems import draw, kkt, request
@@ -186,3 +189,38 @@ def test_a_path_cut_in_two_is_the_whole_path(post, precisions, monkeypatch, fami
         assert path["converged"] and recomputed.max() <= 1e-4 and len(cuts) == cores - 1
         paths.append(path["deviance_explained"])
     assert paths[0] == pytest.approx(paths[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 6])
+@pytest.mark.parametrize("share", [0.0, 0.4, 1.0])
+def test_siblings_move_to_their_least_penalty(classes, share):
+    random = np.random.default_rng(classes)
+    b, weights = random.uniform(-1, 3, (classes, 8)), random.gamma(2, size=classes)
+    terms = share * weights, (1 - share) * weights, np.full(classes, -2.0), np.full(classes, 3.0)
+    sweeper.sweeps.recentre(np.arange(classes)[None], terms, moved := b.copy())
+    assert np.diff(moved, axis=0) == pytest.approx(np.diff(b, axis=0))
+    assert moved.min() >= -2 and moved.max() <= 3
+
+    def penalty(b):
+        return terms[0] @ np.abs(b) + terms[1] @ b**2 / 2
+
+    shifts = np.linspace(b.max(axis=0) - 3, b.min(axis=0) + 2, 2000)
+    assert (penalty(moved) <= np.min([penalty(b - shift) for shift in shifts], axis=0) + 1e-12).all()
+
+
+def test_a_core_that_falls_idle_joins_lasting_work(monkeypatch):
+    """The two halves wait for each other, so they end only if they run side by side."""
+    monkeypatch.setattr(parallel, "_spare", spare := parallel._Spare(1))
+    started, together = threading.Event(), threading.Barrier(2, timeout=20)
+
+    def half(position):
+        started.set()
+        together.wait()
+        return position
+
+    jobs = [lambda: parallel_map(half, [0, 1], lasting=True), lambda: started.wait(20)]
+    assert parallel_map(lambda job: job(), jobs) == [[0, 1], True]
+    assert spare.count == 1
+    spare.count = 0
+    assert parallel_map(abs, [-1, -2], lasting=True) == [1, 2]
+    assert spare.count == 0
