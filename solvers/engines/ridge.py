@@ -18,7 +18,7 @@ from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import MOST_UNSCREENED, Loss
 from solvers.engines.quadratic import FEWEST_SWEPT
 from solvers.engines.spectrum import Curvatures, Rotation, Spectrum
-from solvers.kernels.curved import POWER
+from solvers.kernels.curves import POWER
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats

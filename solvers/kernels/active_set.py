@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernels.cholesky import delete, dot, forward_in_lanes, substitute
 from solvers.kernels.compile import kernel
-from solvers.kernels.lanes import LANES, load, splat, store
+from solvers.kernels.lanes import LANES
 from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
@@ -225,7 +226,7 @@ def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floa
         stale |= drift[i] != 0
         step[i] = slope[i]
     if not stale:
-        _substitute(active.factor, step)
+        substitute(active.factor, step)
         return
     residual, z, direction, image = slope.copy(), np.empty(size), np.zeros(size), np.zeros(size)
     previous = np.inf
@@ -233,8 +234,8 @@ def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floa
     for iteration in range(50):
         for i in range(size):
             z[i] = residual[i]
-        _substitute(active.factor, z)
-        current, curvature, worst = _dot(residual, z, size), 0.0, 0.0
+        substitute(active.factor, z)
+        current, curvature, worst = dot(residual, z, size), 0.0, 0.0
         for i in range(size):
             direction[i] = z[i] + current / previous * direction[i]
             image[i] = residual[i] + current / previous * image[i]
@@ -272,45 +273,6 @@ def _pull(gram: Floats, c: Floats, b: Floats, pull: Floats) -> None:
 
 
 @kernel
-def _dot(a: Floats, b: Floats, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
-
-
-@kernel
-def _substitute(factor: Floats, x: Floats) -> None:
-    """Solve `L L' x = x` in place, four rows of `L` at a time."""
-    size = len(x)
-    whole = size - size % 4
-    for i in range(0, whole, 4):
-        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
-        s0 = s1 = s2 = s3 = 0.0
-        for t in range(i):
-            s0, s1, s2, s3 = s0 + r0[t] * x[t], s1 + r1[t] * x[t], s2 + r2[t] * x[t], s3 + r3[t] * x[t]
-        x[i] = (x[i] - s0) / r0[i]
-        x[i + 1] = (x[i + 1] - s1 - r1[i] * x[i]) / r1[i + 1]
-        x[i + 2] = (x[i + 2] - s2 - r2[i] * x[i] - r2[i + 1] * x[i + 1]) / r2[i + 2]
-        x[i + 3] = (x[i + 3] - s3 - r3[i] * x[i] - r3[i + 1] * x[i + 1] - r3[i + 2] * x[i + 2]) / r3[i + 3]
-    for i in range(whole, size):
-        x[i] = (x[i] - _dot(factor[i], x, i)) / factor[i, i]
-    for i in range(size - 1, whole - 1, -1):
-        r0 = factor[i]
-        x[i] = x0 = x[i] / r0[i]
-        for t in range(i):
-            x[t] -= x0 * r0[t]
-    for i in range(whole - 4, -1, -4):
-        r0, r1, r2, r3 = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
-        x[i + 3] = x3 = x[i + 3] / r3[i + 3]
-        x[i + 2] = x2 = (x[i + 2] - x3 * r3[i + 2]) / r2[i + 2]
-        x[i + 1] = x1 = (x[i + 1] - x3 * r3[i + 1] - x2 * r2[i + 1]) / r1[i + 1]
-        x[i] = x0 = (x[i] - x3 * r3[i] - x2 * r2[i] - x1 * r1[i]) / r0[i]
-        for t in range(i):
-            x[t] -= x0 * r0[t] + x1 * r1[t] + x2 * r2[t] + x3 * r3[t]
-
-
-@kernel
 def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, active: ActiveSet) -> None:
     """Add a row to the factor for each queued column, `LANES` at a time.
 
@@ -325,15 +287,15 @@ def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, 
             source = gram[queue[min(first + u, len(queue) - 1)]]
             for i in range(base):
                 sides[i, u] = source[np.uint64(members[i])]
-        _forward(factor, sides[:base])
+        forward_in_lanes(factor, sides[:base])
         for u in range(min(LANES, len(queue) - first)):
             j, row = queue[first + u], factor[size]
             for i in range(base):
                 row[i] = sides[i, u]
             for i in range(base, size):
-                row[i] = (gram[j, members[i]] - _dot(factor[i], row, i)) / factor[i, i]
+                row[i] = (gram[j, members[i]] - dot(factor[i], row, i)) / factor[i, i]
             diagonal = gram[j, j] + l2[j]
-            pivot = diagonal - _dot(row, row, size)
+            pivot = diagonal - dot(row, row, size)
             if pivot > DEPENDENT * diagonal or (insist and first + u == 0):
                 row[size] = np.sqrt(max(abs(pivot), PIVOT_FLOOR * diagonal))
                 members[size], active.ridge[size], active.signs[size] = j, l2[j], signs[j]
@@ -343,46 +305,10 @@ def _append(gram: Floats, l2: Floats, signs: Floats, queue: Ints, insist: bool, 
 
 
 @kernel
-def _forward(factor: Floats, x: Floats) -> None:
-    """Solve `L x = x` in place for right-hand sides in lanes, four rows of `L` at a time."""
-    last, zero = len(x) - 1, splat(0.0)
-    for i in range(0, len(x), 4):
-        r0, r1, r2, r3 = (
-            factor[i],
-            factor[min(i + 1, last)],
-            factor[min(i + 2, last)],
-            factor[min(i + 3, last)],
-        )
-        s0 = s1 = s2 = s3 = zero
-        for t in range(i):
-            known = load(x, t * LANES)
-            s0, s1 = s0 + splat(r0[t]) * known, s1 + splat(r1[t]) * known
-            s2, s3 = s2 + splat(r2[t]) * known, s3 + splat(r3[t]) * known
-        sums = (s0, s1, s2, s3)
-        for k in range(i, min(i + 4, len(x))):
-            left = load(x, k * LANES) - sums[k - i]
-            for t in range(i, k):
-                left = left - splat(factor[k, t]) * load(x, t * LANES)
-            store(x, k * LANES, left * splat(1 / factor[k, k]))
-
-
-@kernel
 def _remove(position: int, active: ActiveSet) -> None:
-    """Delete a member. Later rows move up, and Givens rotations make the factor triangular again."""
-    factor = active.factor
     active.counters[SIZE] = size = active.counters[SIZE] - 1
-    cosines, sines = np.empty(size), np.empty(size)
+    delete(active.factor, position, size)
     for i in range(position, size):
-        old, new = factor[i + 1], factor[i]
-        for t in range(position):
-            new[t] = old[t]
-        carried = old[position]
-        for t in range(np.uint64(position), np.uint64(i)):
-            entry = old[t + np.uint64(1)]
-            new[t] = cosines[t] * carried + sines[t] * entry
-            carried = cosines[t] * entry - sines[t] * carried
-        new[i] = np.sqrt(carried * carried + old[i + 1] * old[i + 1])
-        cosines[i], sines[i] = carried / new[i], old[i + 1] / new[i]
         active.members[i], active.ridge[i] = active.members[i + 1], active.ridge[i + 1]
         active.signs[i] = active.signs[i + 1]
 

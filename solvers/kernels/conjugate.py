@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernels.cholesky import substitute
 from solvers.kernels.compile import kernel
 from solvers.types.arrays import Floats, Ints, Mask
 
@@ -65,21 +66,6 @@ def times(gram: Floats, x: Floats) -> Floats:
         for j in range(m):
             out[j] += x0 * g0[j] + x1 * g1[j] + x2 * g2[j] + x3 * g3[j]
     return out
-
-
-@kernel
-def substitute(factor: Floats, x: Floats) -> None:
-    """Solve `L L' x = x` in place."""
-    for i in range(len(factor)):
-        row, total = factor[i], 0.0
-        for t in range(i):
-            total += row[t] * x[t]
-        x[i] = (x[i] - total) / row[i]
-    for i in range(len(factor) - 1, -1, -1):
-        row = factor[i]
-        x[i] = known = x[i] / row[i]
-        for t in range(i):
-            x[t] -= known * row[t]
 
 
 @kernel

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernels.cholesky import dot
 from solvers.kernels.compile import inlined, kernel
 from solvers.types.arrays import Floats, Ints, Mask
 
@@ -36,14 +37,6 @@ class Branch(NamedTuple):
 
 
 @inlined
-def _dot(a: Floats, b: Floats, height: int) -> float:
-    total = 0.0
-    for row in range(height):
-        total += a[row] * b[row]
-    return total
-
-
-@inlined
 def _subtract(a: Floats, share: float, b: Floats, height: int) -> None:
     for row in range(height):
         a[row] -= share * b[row]
@@ -65,8 +58,8 @@ def _factor(branch: Branch, depth: int, starts: Ints, work: Floats, sums: Floats
         for j in range(starts[terms[i]], starts[terms[i] + 1]):
             for row in range(height):
                 work[j, row], table[j, row] = table[j, row], 0.0
-            squares[j], products[j] = _dot(work[j], work[j], height), _dot(work[j], work[y], height)
-    residual = _dot(work[y], work[y], height)
+            squares[j], products[j] = dot(work[j], work[j], height), dot(work[j], work[y], height)
+    residual = dot(work[y], work[y], height)
     for i in range(count):
         pick, weakest = i, np.inf
         for other in range(i, count):
@@ -77,22 +70,22 @@ def _factor(branch: Branch, depth: int, starts: Ints, work: Floats, sums: Floats
                 pick, weakest = other, gain
         terms[i], terms[pick] = terms[pick], terms[i]
         for pivot in range(starts[terms[i]], starts[terms[i] + 1]):
-            square = _dot(work[pivot], work[pivot], height)
+            square = dot(work[pivot], work[pivot], height)
             if square < SPANNED or rank == min(height, table.shape[1] - 2):
                 continue
-            length, along = np.sqrt(square), _dot(work[pivot], work[y], height)
+            length, along = np.sqrt(square), dot(work[pivot], work[y], height)
             inverse = 1 / length
             table[pivot, rank], table[y, rank] = length, along * inverse
             _subtract(work[y], along * inverse * inverse, work[pivot], height)
             for other in range(i, count):
                 for j in range(pivot + 1 if other == i else starts[terms[other]], starts[terms[other] + 1]):
-                    entry = _dot(work[pivot], work[j], height) * inverse
+                    entry = dot(work[pivot], work[j], height) * inverse
                     _subtract(work[j], entry * inverse, work[pivot], height)
                     table[j, rank] = entry
                     squares[j] -= entry * entry
                     products[j] -= entry * table[y, rank]
             rank += 1
-            residual = _dot(work[y], work[y], height)
+            residual = dot(work[y], work[y], height)
         branch.reaches[depth, i], branch.outside[depth, i], branch.bounds[depth, i] = rank, residual, residual
 
 
@@ -116,16 +109,16 @@ def _enter(branch: Branch, depth: int, starts: Ints, descends: bool) -> tuple[in
                 child[j, row] = table[j, row]
             child[j, height] = 0.0
     for pivot in range(starts[terms[i]], starts[terms[i] + 1]):
-        square = _dot(child[pivot], child[pivot], height)
+        square = dot(child[pivot], child[pivot], height)
         if square < SPANNED:
             continue
         added, inverse = added + 1, 1 / square
-        _subtract(child[y], _dot(child[pivot], child[y], height) * inverse, child[pivot], height)
+        _subtract(child[y], dot(child[pivot], child[y], height) * inverse, child[pivot], height)
         for other in range(first, i + 1):
             for j in range(pivot + 1 if other == i else starts[terms[other]], starts[terms[other] + 1]):
-                _subtract(child[j], _dot(child[pivot], child[j], height) * inverse, child[pivot], height)
+                _subtract(child[j], dot(child[pivot], child[j], height) * inverse, child[pivot], height)
     branch.heights[depth + 1], branch.cursors[depth + 1] = height + 1, i
-    return added, _dot(child[y], child[y], height + 1)
+    return added, dot(child[y], child[y], height + 1)
 
 
 @kernel
@@ -220,8 +213,8 @@ def unspanned(columns: Floats, used: Mask) -> Mask:
             for row in range(height):
                 left[row] = columns[j, row]
             for k in range(rank):
-                _subtract(left, _dot(left, basis[k], height), basis[k], height)
-            square = _dot(left, left, height)
+                _subtract(left, dot(left, basis[k], height), basis[k], height)
+            square = dot(left, left, height)
             out[each, j] = square > SPANNED
             rank += out[each, j]
             for row in range(height):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.kernels.compile import brief_kernel, kernel
+from solvers.kernels.cholesky import dot
+from solvers.kernels.compile import brief_kernel
 from solvers.kernels.extrapolation import extrapolated
 from solvers.types.arrays import Floats, Ints, Mask
 
@@ -152,17 +153,17 @@ def mix(state: Window, first: int, images: Floats) -> None:
             change, image_change = changes[0, d], changes[1, d]
             for j in range(width):
                 change[j], image_change[j] = residual[j] - old_residual[j], image[j] - old_image[j]
-            length = _dot(change, change)
+            length = dot(change, change, width)
             for e in range(d):
                 along, alongs = changes[0, e], changes[1, e]
-                overlap = _dot(change, along) / shares[e]
+                overlap = dot(change, along, width) / shares[e]
                 for j in range(width):
                     change[j] -= overlap * along[j]
                     image_change[j] -= overlap * alongs[j]
-            shares[d] = _dot(change, change)
+            shares[d] = dot(change, change, width)
             if not shares[d] > 1e-8 * length:
                 break
-            share = _dot(change, residual) / shares[d]
+            share = dot(change, residual, width) / shares[d]
             for j in range(width):
                 goal[j] -= share * image_change[j]
 
@@ -181,14 +182,8 @@ def review(state: Window, head: int, stop: int, struggling: bool) -> int:
         state.stalls[k] = 0  # Only the leading lambda can ask for a better Hessian.
     stale = counters[WASTE] > counters[MOST_WASTE] and counters[STARTED] < len(state.lambdas)
     waited = passes >= PATIENCE and (stale or counters[AGE] >= PATIENCE)
-    if not state.finished[head] and (state.damping[head] < 1 or struggling or waited):
+    if not state.finished[head] and (
+        state.damping[head] < 1 or waited or (struggling and counters[AGE] > MEMORY)
+    ):
         return UNFIT
     return STALE if stale else GO_ON
-
-
-@kernel
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total

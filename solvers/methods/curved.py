@@ -12,9 +12,9 @@ from solvers.engines.continuation import WAYPOINT_AIM, certified, resting_point,
 from solvers.engines.dual import POWERS, solve_by_dual, solve_by_primal
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
-from solvers.engines.screening import BLOCK
+from solvers.engines.screening import LONG_BLOCK
 from solvers.engines.separation import can_separate
-from solvers.kernels import curved
+from solvers.kernels import curves
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
 from solvers.path.problem import Problem
 from solvers.path.study import Convention
@@ -82,7 +82,7 @@ class Curved(PenaltyMethod):
         pace = grid[1] / grid[0]
         count = int(np.clip(np.log(lowest / grid[0]) / np.log(pace) + 1e-6, 0, 3 * len(grid))) + 1
         # Going a block further, it meets the same working sets wherever it ends.
-        ahead = count + BLOCK * needs_screening(problem.loss.size, problem.n)
+        ahead = count + LONG_BLOCK * needs_screening(problem.loss.size, problem.n)
         path = self.follow(problem, grid[:ahead], PATH_TOLERANCE, None)
         if count <= len(grid) or path.reach < len(path):
             return path
@@ -137,7 +137,7 @@ class Scad(Folded):
     """Fan and Li's smoothly clipped absolute deviation: selects, and leaves large coefficients unshrunk."""
 
     name = "scad"
-    shape = curved.SCAD
+    shape = curves.SCAD
 
     gamma: float = option(3.7, description="Shrinkage ends at `gamma` times lambda.", gt=2, le=1e12)
 
@@ -147,7 +147,7 @@ class Mcp(Folded):
     """Zhang's minimax concave penalty: selects, and eases off from the start."""
 
     name = "mcp"
-    shape = curved.MCP
+    shape = curves.MCP
 
     gamma: float = option(3.0, description="Shrinkage ends at `gamma` times lambda.", gt=1, le=1e12)
 
@@ -157,7 +157,7 @@ class Bridge(Curved):
     """A power of each coefficient: sparse and not convex below 1, the lasso at 1, and never sparse above."""
 
     name = "bridge"
-    shape = curved.POWER
+    shape = curves.POWER
 
     q: float = option(description="The power.", gt=0)
 

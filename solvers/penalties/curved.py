@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.kernels import curved
+from solvers.kernels import curved, curves
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty
 from solvers.types.arrays import Floats, Ints, Mask
@@ -28,7 +28,7 @@ class CurvedPenalty(Penalty):
 
     @property
     def convex(self) -> bool:  # type: ignore[override]
-        return self.shape == curved.POWER and self.bend > 1
+        return self.shape == curves.POWER and self.bend > 1
 
     @property
     def free(self) -> Mask:
@@ -39,23 +39,23 @@ class CurvedPenalty(Penalty):
         return np.asarray(np.abs(b) >= self.bend * lambda_ * self.weights)
 
     @cached_property
-    def terms(self) -> curved.Terms:
+    def terms(self) -> curves.Terms:
         a, bend, exponent, gates = self.curvatures, float(self.bend), 1.0, self.weights
         if self.convex:
-            gates = gates * bend * curved.TINY ** (bend - 1)
-        elif self.shape == curved.POWER:
+            gates = gates * bend * curves.TINY ** (bend - 1)
+        elif self.shape == curves.POWER:
             exponent = 1 / (2 - bend)
             gates = (2 - bend) / (2 - 2 * bend) * (2 * (1 - bend) * gates * a ** (1 - bend)) ** exponent
         elif self.exact:  # Along a flat column, the leap to the unpenalized minimum gains first.
-            gates = gates * np.sqrt(np.minimum(a * (bend + (self.shape == curved.SCAD)), 1.0))
-        return curved.Terms(self.shape, bend, exponent, self.weights, gates, self.lower, self.upper)
+            gates = gates * np.sqrt(np.minimum(a * (bend + (self.shape == curves.SCAD)), 1.0))
+        return curves.Terms(self.shape, bend, exponent, self.weights, gates, self.lower, self.upper)
 
     def value(self, b: Floats, lambdas: Floats) -> Floats:
-        return curved.values(self.terms, np.ascontiguousarray(b), lambdas)
+        return curves.values(self.terms, np.ascontiguousarray(b), lambdas)
 
     def violations(self, pull: Floats, b: Floats, lambdas: Floats) -> Floats:
         known = self.curvatures * (self.exact and not self.convex)
-        return curved.violations(
+        return curves.violations(
             self.terms, known, np.ascontiguousarray(pull), np.ascontiguousarray(b), lambdas
         )
 
@@ -66,13 +66,13 @@ class CurvedPenalty(Penalty):
         entry = (outward / (0.0 if self.convex else self.terms.gates)) ** (1 / self.terms.exponent)
         if len(held := np.flatnonzero(rest)):  # Bounds hold these away from zero.
             t, push = np.abs(rest[held]), outward[held]
-            power = self.shape == curved.POWER
+            power = self.shape == curves.POWER
             level = push / (self.bend * t ** (self.bend - 1)) if power else push + t / self.bend
             entry[held] = level / self.weights[held]
         return np.where(outward > 0, entry, 0.0)
 
     def holds(self, low: Floats, high: Floats) -> Mask | None:
-        return None if self.shape == curved.POWER else np.maximum(self.entry(low), self.entry(high)) <= 1
+        return None if self.shape == curves.POWER else np.maximum(self.entry(low), self.entry(high)) <= 1
 
     def closure(self, chosen: Mask) -> Mask:
         return np.asarray(chosen | self.convex)
@@ -97,7 +97,7 @@ class CurvedSolver:
         penalty = self.penalty
         self.b, self.scale, self.leaps = np.clip(start, penalty.lower, penalty.upper), scale, curved.STILL
         # Far from its centre a likelihood's quadratic misleads, so it leaps only where it must.
-        if bold and penalty.bold and not penalty.convex and (penalty.exact or penalty.shape == curved.POWER):
+        if bold and penalty.bold and not penalty.convex and (penalty.exact or penalty.shape == curves.POWER):
             self.leaps = curved.GLOBAL if penalty.exact else curved.ENTERING
 
     def solve(self, linear: Floats, lambdas: Floats, aims: Floats) -> Floats:

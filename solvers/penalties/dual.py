@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.root import Root
-from solvers.kernels.curved import TINY
+from solvers.kernels.curves import TINY
 from solvers.penalties.curved import CurvedPenalty
 from solvers.penalties.power import KINKED, PowerPenalty
 from solvers.types.arrays import Floats

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from solvers.kernels import flow
 from solvers.kernels import hinges as kernels
-from solvers.kernels.conjugate import substitute
+from solvers.kernels.cholesky import substitute
 from solvers.kernels.hinges import Face, Hinges
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
 from solvers.penalties.descent import MOST_STALLS, Descent, cholesky
@@ -127,7 +127,7 @@ class ClusterSolver(Descent):
             self.factor, self.factored = cholesky(self.reduced(face, count)), clusters
         step = np.zeros(count + 1)  # The last entry, which is for fixed nodes, stays zero.
         step[:count] = np.bincount(face.owners + 1, face.signs * face.force)[1:]
-        substitute(self.factor, step)
+        substitute(self.factor, step[:count])
         x, changes = face.x, np.empty((count, count + 1))
         for met in range(count):
             checkpoint()
@@ -140,7 +140,7 @@ class ClusterSolver(Descent):
             kernels.join(self.penalty.hinges, face, hinge, normal)
             normal[kernels.FIXED] = 0
             change, ends = normal.copy(), np.flatnonzero(normal)
-            substitute(self.factor, change)
+            substitute(self.factor, change[:count])
             change -= (changes[:met, ends] @ normal[ends]) @ changes[:met]
             if not (size := change @ normal) > 0:
                 break

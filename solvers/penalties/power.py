@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.root import Root
-from solvers.kernels.curved import TINY
+from solvers.kernels.curves import TINY
 from solvers.penalties.base import IterativeSolver
 from solvers.penalties.curved import CurvedPenalty
 from solvers.types.arrays import EPS, Floats
