@@ -12,12 +12,13 @@ from solvers.engines.checking import check
 from solvers.engines.loss import Evaluation, Hints, Loss, Solutions
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties.base import Penalty
+from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.path import Path, need_path
 from solvers.types.watch import Tally
 
 BLOCK, LONG_BLOCK = 8, 12  # lambdas checked together
-SMALL = 250_000  # rows times coefficients, below which blocks are mostly Python, and so are long
+SMALL = 250_000  # rows times coefficients, below which the elastic net's blocks are mostly Python
 KNOWN = 3  # solutions that the next block is extrapolated from
 BLOCK_RATIO = 0.5  # the least that a block's last lambda may be of its first
 NEWCOMERS = 600  # coefficients that may join a small working set at once
@@ -95,7 +96,7 @@ class _Block:
         last, pull, chosen = front.recent.lambdas[-1], front.pull, front.required.copy()
         calm = front.margin < CALM or 2 * len(front.recent.support) > loss.size  # Few are left to foresee.
         least = BLOCK_RATIO * lambdas[0] if calm else min(SHORT_RATIO * last, lambdas[0])
-        most = LONG_BLOCK if loss.n * loss.size < SMALL else BLOCK
+        most = LONG_BLOCK if loss.n * loss.size < SMALL and isinstance(penalty, ElasticNetPenalty) else BLOCK
         end = lambdas[(count := int((lambdas[:most] >= least).sum())) - 1]
         if front.done and last:
             pull = (TREND + (1 - TREND) * end / last) * pull + TREND * (end - last) * front.slope

@@ -12,7 +12,7 @@ from solvers.engines.continuation import WAYPOINT_AIM, certified, resting_point,
 from solvers.engines.dual import POWERS, solve_by_dual, solve_by_primal
 from solvers.engines.loss import MOST_UNSCREENED, Loss, needs_screening
 from solvers.engines.ridge import RidgeSystem
-from solvers.engines.screening import LONG_BLOCK
+from solvers.engines.screening import BLOCK
 from solvers.engines.separation import can_separate
 from solvers.kernels import curves
 from solvers.path.method import PATH_TOLERANCE, Grid, PenaltyMethod
@@ -82,7 +82,7 @@ class Curved(PenaltyMethod):
         pace = grid[1] / grid[0]
         count = int(np.clip(np.log(lowest / grid[0]) / np.log(pace) + 1e-6, 0, 3 * len(grid))) + 1
         # Going a block further, it meets the same working sets wherever it ends.
-        ahead = count + LONG_BLOCK * needs_screening(problem.loss.size, problem.n)
+        ahead = count + BLOCK * needs_screening(problem.loss.size, problem.n)
         path = self.follow(problem, grid[:ahead], PATH_TOLERANCE, None)
         if count <= len(grid) or path.reach < len(path):
             return path
