@@ -31,7 +31,7 @@ def solve_by_dual(
         with suppress(Stalled):
             for some in np.split(lambdas, np.flatnonzero(lambdas[1:] < close * lambdas[:-1]) + 1):
                 path = solve_path(loss, penalty, some, tolerance, start)
-                if sound := int(np.append(path.kkt <= tolerance, False).argmin()):
+                if sound := path.count_within(tolerance):
                     stretches.append(path[:sound])
                     start, lambdas = path[[sound - 1]], lambdas[sound:]
                 if sound < len(path):

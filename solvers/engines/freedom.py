@@ -58,6 +58,7 @@ def freedom_by_inverse(gram: Floats, l2: Floats, lambdas: Floats) -> Floats:
             inverse = lapack.dtrtri(root, overwrite_c=True)[0]
             variances = np.einsum("ij,ij->i", inverse, inverse)
             lost = lambda_ * l2 @ variances
+            # Variance inflation costs the inverse digits, and a difference near zero would lose more.
             if diagonal @ variances < 1e8 and lost < len(l2) - 1e-3:
                 out[k] = len(l2) - lost
     return out

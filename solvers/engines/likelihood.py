@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from solvers.types.path import Path
 
 @dataclass(frozen=True, eq=False)
 class Likelihood(Loss):
-    """`weights` sum to 1, and are zero on rows that are held out."""
+    """`weights` sum to 1, and are zero on rows that are held out. While the null model is still sought,
+    rounding error is judged at the intercepts `so_far`."""
 
     design: Design
     names: Sequence[str]
@@ -32,6 +34,7 @@ class Likelihood(Loss):
     y: Floats
     weights: Floats
     offset: Floats | None
+    so_far: Floats | None = None
 
     @cached_property
     def guess(self) -> Floats:
@@ -116,9 +119,14 @@ class Likelihood(Loss):
         hessian = part.hessian(part.eta(part.pack(point.intercepts, point.on(working))[0]))
         return without_intercepts(part.anchored(hessian, np.zeros(len(working), bool)), len(working))[0]
 
-    @cached_property
+    @property
     def null_intercepts(self) -> Floats:
-        nothing = np.arange(0)
+        return cast(Floats, self._at_rest.so_far)
+
+    @cached_property
+    def _at_rest(self) -> Likelihood:
+        """A copy whose intercepts `so_far` are the null model's."""
+        nothing, here = np.arange(0), replace(self, so_far=self.guess)
         part = Restriction(self, nothing)
         point = part.pack(self.guess[None], np.zeros((1, 0)))
         if not np.isfinite(part.evaluate(point)[0]).all():
@@ -128,11 +136,15 @@ class Likelihood(Loss):
                 "family",
             )
         if not self.intercept or self.offset is None:
-            return self.guess
+            return here
         none = ElasticNetPenalty.none(np.zeros(0), np.zeros(0))
-        newton = Newton(part, none, np.zeros(2), np.zeros(2), point)
-        newton.run()
-        return np.asarray(newton.state.points[1])
+        # A wide offset can put the guess far off, where the scores are huge, and so is their rounding error.
+        while True:
+            newton = Newton(Restriction(here, nothing), none, np.zeros(2), np.zeros(2), point)
+            newton.run()
+            point, before = newton.state.points[1:], here._typical[0]
+            if not (here := replace(self, so_far=point[0]))._typical[0] < before / 100:
+                return here
 
     def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
         score, curvature = self._typical
@@ -157,8 +169,10 @@ class Likelihood(Loss):
 
     @cached_property
     def _typical(self) -> tuple[float, float]:
-        """The size of a row's score, and of its change with the predictor, near the null model."""
-        eta = self.guess[:, None] + (np.zeros(self.design.n) if self.offset is None else self.offset)
+        """The size of a row's score, and of its change with the predictor, at the null model."""
+        if self.so_far is None:
+            return self._at_rest._typical
+        eta = self.so_far[:, None] + (np.zeros(self.design.n) if self.offset is None else self.offset)
         with np.errstate(all="ignore"):
             score = np.sqrt(self.weights @ np.nan_to_num(self.family.loss(eta, self.y)[1][0] ** 2))
             curvature = self.weights @ self.family.information(eta)(0, 0)

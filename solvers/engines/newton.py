@@ -25,6 +25,7 @@ from solvers.types.watch import Tally, checkpoint
 
 MOST_PASSES = 200  # for one lambda
 ROUGH_AIM = 1e-6  # as a share of lambda
+ROUGH_LAMBDA = 1e-5  # of the largest pull: lower ones cannot hold a step along a direction that rounding made
 
 
 class Smooth(Protocol):
@@ -34,7 +35,10 @@ class Smooth(Protocol):
     def predictors(self) -> int: ...
 
     @property
-    def small(self) -> Rows | None: ...
+    def pull_scale(self) -> float: ...
+
+    @property
+    def brief_pass(self) -> Rows | None: ...
 
     @property
     def hessian_cost(self) -> int: ...
@@ -69,9 +73,13 @@ class Newton:
         left = len(lambdas) - len(known)
         usual = SLOTS if left <= SLOTS else WINDOW  # A short stretch is solved all at once.
         width = max(1, usual * 2 // max(loss.predictors, 2)) if penalty.convex else 1
-        state.counters[:] = width, len(known), 0, 0, loss.hessian_cost, MOST_PASSES
+        state.counters[window.WIDTH], state.counters[window.STARTED] = width, len(known)
+        state.counters[window.WORTH], state.counters[window.ALLOWED] = loss.hessian_cost, MOST_PASSES
         # A Hessian of four digits will do for a loose aim, until a lambda is slow to converge with it.
-        self.rough = bool(lambdas[-1] > 0 and aims[-1] > ROUGH_AIM * penalty.unit * lambdas[-1])
+        least = penalty.unit * lambdas[-1]
+        self.rough = bool(
+            least > 0 and aims[-1] > ROUGH_AIM * least and least > ROUGH_LAMBDA * loss.pull_scale
+        )
         middle = lambdas[len(known) + min(width, left) // 2 :][:1]
         self._refresh(straight_on(lambdas[: len(known)], known, middle)[0], known[-1], float(middle[0]))
         if self.model.iterative and penalty.convex:  # Sweeps cost as much for one lambda as for eight.
@@ -88,7 +96,8 @@ class Newton:
                 return
             if tally:
                 tally.reach(head)
-            rows, model = self.loss.small, self.model.compiled
+            rows, model = self.loss.brief_pass, self.model.compiled
+            # Only `_admit` can find another start, where the last point is out of range.
             if rows and model and np.isfinite(state.losses[self.started - 1]):
                 verdict, head, stop = stride(state, rows, model, self.noise)
             else:

@@ -22,14 +22,20 @@ MOST_COLUMNS = 12_000
 
 
 def solve_plain(
-    loss: Loss, columns: Ints, lower: Floats, upper: Floats, tolerance: float, start: Path | None = None
+    loss: Loss,
+    columns: Ints,
+    lower: Floats,
+    upper: Floats,
+    tolerance: float,
+    start: Path | None = None,
+    thorough: bool = True,
 ) -> tuple[Path, Floats]:
     """The fit on these non-constant columns, and their `triangle`. Refuses if it is not unique or finite."""
     require_rows(loss, columns)
     penalty, point = _unpenalized(loss, columns, lower, upper)
     if len(columns) > MANY and not loss.design.is_dense and can_separate(loss):
         # Sweeps find a separation long before the dense Gram matrix is factored.
-        return _descended(loss, penalty, point, tolerance, start), triangle(loss, columns)[0]
+        return _descended(loss, penalty, point, tolerance, start, thorough), triangle(loss, columns)[0]
     root, condition = triangle(loss, columns)
     if not len(columns):
         return point, root
@@ -40,18 +46,19 @@ def solve_plain(
             b += lapack.dpotrs(root, loss.evaluate_rows(columns, b[None]).pull[0, columns])[0]
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
-    return _descended(loss, penalty, point, tolerance, start), root
+    return _descended(loss, penalty, point, tolerance, start, thorough), root
 
 
 def plain_point(
     loss: Loss, columns: Ints, lower: Floats, upper: Floats, tolerance: float, start: Path | None = None
 ) -> Path:
-    """The same fit alone. For thousands of levels, its triangle would be nearly all of the work."""
+    """The same fit alone, unless it is hard to tell from a separation. For thousands of levels, its triangle
+    would be nearly all of the work."""
     require_rows(loss, columns)
     if not (loss.swept and _are_independent(loss, columns)):
-        return solve_plain(loss, columns, lower, upper, tolerance, start)[0]
+        return solve_plain(loss, columns, lower, upper, tolerance, start, thorough=False)[0]
     tolerance = min(tolerance, SWEPT) if isinstance(loss, LeastSquares) else tolerance
-    return _descended(loss, *_unpenalized(loss, columns, lower, upper), tolerance, start)
+    return _descended(loss, *_unpenalized(loss, columns, lower, upper), tolerance, start, thorough=False)
 
 
 def _unpenalized(loss: Loss, columns: Ints, lower: Floats, upper: Floats) -> tuple[ElasticNetPenalty, Path]:
@@ -64,13 +71,13 @@ def _unpenalized(loss: Loss, columns: Ints, lower: Floats, upper: Floats) -> tup
 
 
 def _descended(
-    loss: Loss, penalty: ElasticNetPenalty, point: Path, tolerance: float, start: Path | None
+    loss: Loss, penalty: ElasticNetPenalty, point: Path, tolerance: float, start: Path | None, thorough: bool
 ) -> Path:
     working, aims = point.support, np.array([0.5 * tolerance * loss.pull_scale])
     start = start or replace(point, values=penalty.rest[None, working])
     found = loss.minimize(penalty.select(working), working, point.lambdas, aims, start)
     point = replace(point, intercepts=found.intercepts, values=found.values)
-    refuse_separation(loss, penalty, point)
+    refuse_separation(loss, penalty, point, thorough)
     return certified(loss, penalty, point)
 
 

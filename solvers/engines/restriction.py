@@ -61,8 +61,12 @@ class Restriction:
         return self.whole.predictors
 
     @property
+    def pull_scale(self) -> float:
+        return self.whole.pull_scale
+
+    @property
     def hessian_cost(self) -> int:
-        """As so many evaluations at one point."""
+        """As so many evaluations at one point: more with more coefficients, unless a row has few entries."""
         breadth = min(len(self.working), 40 + self.predictors * self.design.entries_per_row)
         return int(min(12 + breadth / 4, 48))
 
@@ -83,8 +87,8 @@ class Restriction:
         return np.multiply.outer(self.whole.noise(self.working, *self.unpack(points)), self._spread)
 
     @cached_property
-    def small(self) -> passes.Rows | None:
-        """The same for kernels, if a pass is so brief that it keeps to one core."""
+    def brief_pass(self) -> passes.Rows | None:
+        """The likelihood as kernels take it, if a pass is so brief that it keeps to one core."""
         return self._rows if len(self._shares(self.design, LANES)) == 1 else None
 
     @np.errstate(all="ignore")

@@ -1,7 +1,8 @@
 """Ridge by one decomposition, which serves every lambda.
 
 Only the penalized columns' span matters, and it has at most `n` dimensions, so a wide problem of
-any family is first rotated into a square one.
+any family is first rotated into a square one. Sweeps take over on many sparse columns, and a Cholesky factor
+for a lambda or two.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +17,6 @@ from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import MOST_UNSCREENED, Loss
-from solvers.engines.quadratic import FEWEST_SWEPT
 from solvers.engines.spectrum import Curvatures, Rotation, Spectrum
 from solvers.kernels.curves import POWER
 from solvers.penalties.dual import DualPenalty
@@ -26,6 +26,7 @@ from solvers.types.path import Path, join, need_path
 
 MOST_WORK = 2e10  # for degrees of freedom that no decomposition could give: about half a second
 FEWEST_FACTORED = 100  # coefficients
+MOST_ROTATED = 1500  # sparse rows, past which sweeps are quicker than a rotation
 LEAST_SWEPT = 1e-4  # penalty, as a share of a usual column's curvature, that sweeps take in a wide problem
 
 
@@ -139,7 +140,7 @@ class RidgeSystem:
             return iterated(lambdas, start)
         if stiff := self._count_swept(lambdas):
             first = iterated(lambdas[:stiff], start)
-            sound = int(np.append(first.kkt > tolerance, True).argmax())
+            sound = first.count_within(tolerance)
             if sound == len(lambdas):
                 return first
             return join([first[:sound], self._decomposed(lambdas[sound:], tolerance, reported)])
@@ -155,7 +156,7 @@ class RidgeSystem:
     def _count_swept(self, lambdas: Floats) -> int:
         """How many of the first lambdas are stiff enough for sweeps, if it is wide and sparse."""
         loss, l2 = self.loss, self.penalty.l2
-        if not (loss.swept and loss.n > FEWEST_SWEPT and (used := loss.spread * l2 > 0).any()):
+        if not (loss.swept and loss.n > MOST_ROTATED and (used := loss.spread * l2 > 0).any()):
             return 0
         usual = loss.curvature * np.mean(loss.spread[used] ** 2 / l2[used])
         count = int((lambdas >= LEAST_SWEPT * usual).sum())
@@ -177,7 +178,7 @@ class RidgeSystem:
         ):
             return replace(path, kkt=np.maximum(path.kkt, last))
         path = certified(loss, penalty, path) if self.rotation else path
-        sound = int(np.append(path.kkt > tolerance, True).argmax())
+        sound = path.count_within(tolerance)
         if sound == len(path):
             return path
         return join([path[:sound], solve_path(loss, penalty, lambdas[sound:], tolerance, path[[sound]])])

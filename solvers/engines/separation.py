@@ -22,6 +22,7 @@ from solvers.types.watch import checkpoint
 FLAT = 1e-4  # curvature, as a share of the null model's
 SLACK = 1e-6
 MANY = 1000  # free coefficients, whose Hessians take longer than a few hundred products
+MOST_TRIED = 300
 SURE = 5.0  # the margin, on the predictor's scale, of a row that may be separated
 
 
@@ -36,8 +37,10 @@ def separates(loss: Loss, penalty: Penalty, point: Path) -> bool:
     return _itself(Restriction(loss, free), penalty, point) is not None
 
 
-def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
-    """Refuse if the fit at `point` escapes along the coefficients that `penalty` leaves free."""
+def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool = True) -> None:
+    """Refuse if the fit at `point` escapes along the coefficients that `penalty` leaves free.
+
+    Unless `thorough`, so many flat ones that the linear program could take minutes are refused untried."""
     if not can_separate(loss):
         return
     free = _free(loss, penalty)
@@ -48,6 +51,10 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
     if direction is None and len(suspects) > MANY:
         direction = _rectified(Restriction(loss, suspects), penalty, point)
     if direction is None and len(suspects) and len(suspects := _flat_coefficients(loss, suspects, point)):
+        if not thorough and len(suspects) > MOST_TRIED:
+            raise Refusal(
+                f"The fit with no penalty is all but flat in {len(suspects)} coefficients.", "features"
+            )
         direction = _separating_direction(Restriction(loss, suspects), penalty, point)
     if direction is not None:
         moves = np.zeros(loss.size)

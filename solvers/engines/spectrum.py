@@ -13,6 +13,8 @@ from solvers.types.arrays import EPS, Floats, Ints, Mask
 from solvers.types.path import Path
 from solvers.types.watch import checkpoint, need_memory
 
+COLLINEAR = 1e-13  # the least share of their variance that a direction among free columns must have
+
 
 @dataclass(frozen=True, eq=False)
 class Curvatures:
@@ -35,7 +37,7 @@ class Curvatures:
         """For far more columns than rows."""
         products = root.products(np.divide(1, l2, out=np.zeros(len(l2)), where=l2 > 0))
         free = root.rows_of(np.flatnonzero(l2 == 0)).T
-        plane = orth(free / (np.linalg.norm(free, axis=0) + 1e-300), 3e-7)
+        plane = orth(free / (np.linalg.norm(free, axis=0) + 1e-300), COLLINEAR**0.5)
         for _ in range(2 * bool(plane.size)):
             products = (products - plane @ (plane.T @ products)).T
         return Curvatures(*_listed(np.ones(plane.shape[1]), _eigenvalues(products)))
@@ -75,7 +77,7 @@ def _without_free(hessian: Floats, l2: Floats) -> tuple[Floats, Floats, Floats, 
     is then left to those, over their penalty."""
     free, rest = np.flatnonzero(l2 == 0), np.flatnonzero(l2)
     lengths = 1 / np.sqrt(np.where(hessian.diagonal()[free] > 0, hessian.diagonal()[free], np.inf))
-    values, basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths), 1e-13)
+    values, basis = _eigen(hessian[np.ix_(free, free)] * np.outer(lengths, lengths), COLLINEAR)
     basis *= lengths
     coupling = basis.T @ (basis @ hessian[np.ix_(free, rest)] / values[:, None])
     left = hessian[np.ix_(rest, rest)] - hessian[np.ix_(rest, free)] @ coupling if len(free) else hessian

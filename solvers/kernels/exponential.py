@@ -1,7 +1,7 @@
 """The exponential and the logarithm without branches, so that loops over them vectorize.
 
 Numba calls the C library for each number, and so does numpy without AVX-512: that takes five times as long.
-Both are within about one unit in the last place.
+They are within three units in the last place.
 """
 
 import math

@@ -17,8 +17,8 @@ PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of
 MOST_STALLS = 8
 
 # The counters: the window's size, and the lambdas started; the Hessian's passes, the evaluations that it has
-# taken beyond two a lambda, and how many a new one is worth; and the limit on one lambda's passes.
-WIDTH, STARTED, AGE, WASTE, MOST_WASTE, MOST_PASSES = range(6)
+# taken beyond two a lambda, and how many a new one is worth; and the passes that one lambda is allowed.
+WIDTH, STARTED, AGE, WASTE, WORTH, ALLOWED = range(6)
 GO_ON, STALE, UNFIT = range(3)  # The Hessian serves; lags behind the window; or fails the leading lambda.
 
 
@@ -172,15 +172,15 @@ def mix(state: Window, first: int, images: Floats) -> None:
 def review(state: Window, head: int, stop: int, struggling: bool) -> int:
     """The verdict on the Hessian, after a step."""
     counters, passes = state.counters, state.passes[head]
-    if passes >= counters[MOST_PASSES] or state.stalls[head] >= MOST_STALLS:
+    if passes >= counters[ALLOWED] or state.stalls[head] >= MOST_STALLS:
         state.finished[head] = True  # Its certificate will say so. Do not wait as long for the next.
-        counters[MOST_PASSES] = 5 * PATIENCE
+        counters[ALLOWED] = 5 * PATIENCE
     counters[AGE] += 1
     for k in range(head, stop):
         counters[WASTE] += (state.passes[k] > 2) * max(1, 4 // (stop - head))
     for k in range(head + 1, counters[STARTED]):
         state.stalls[k] = 0  # Only the leading lambda can ask for a better Hessian.
-    stale = counters[WASTE] > counters[MOST_WASTE] and counters[STARTED] < len(state.lambdas)
+    stale = counters[WASTE] > counters[WORTH] and counters[STARTED] < len(state.lambdas)
     waited = passes >= PATIENCE and (stale or counters[AGE] >= PATIENCE)
     if not state.finished[head] and (
         state.damping[head] < 1 or waited or (struggling and counters[AGE] > MEMORY)

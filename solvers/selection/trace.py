@@ -125,7 +125,11 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
             # A separation among light rows pulls so little that a looser fit would stop short of it.
             weights = problem.sample.weights
             lightest = max(weights.min() / weights.mean(), 1e-6) if can_separate(loss) else 1.0
-            point = plain_point(loss, columns, *problem.bounds, 1e-6 * lightest, start)
+            # An outlier leaves its column's other rows as little pull, and Newton's last digits are cheap.
+            tolerance = 1e-6 * lightest if loss.swept else min(1e-6 * lightest, 1e-10)
+            point = plain_point(loss, columns, *problem.bounds, tolerance, start)
+            if not point.meets(1e-6):
+                return np.nan
     except Refusal:
         return np.nan
     b = point.on(np.arange(loss.size)).reshape(problem.predictors, problem.p)

@@ -57,6 +57,10 @@ class Path:
         """Whether every solution that exists is within the tolerance."""
         return bool((self.kkt[: self.reach] <= tolerance).all())
 
+    def count_within(self, tolerance: float) -> int:
+        """How many solutions come before the first that misses the tolerance."""
+        return int(np.append(self.kkt <= tolerance, False).argmin())
+
     def ended(self, lambdas: Floats) -> Path:
         """Stand-ins for these lambdas, where separation leaves no solution: the last one, uncertified."""
         held, count = self[[-1] * len(lambdas)], len(lambdas)

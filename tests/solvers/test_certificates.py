@@ -172,3 +172,30 @@ def test_runaway_coefficients_are_not_excused_as_rounding():
         problem.loss.null, lambdas=np.array([0.01]), support=np.arange(2), values=np.full((1, 2), 1e17)
     )
     assert certified(problem.loss, problem.elastic_net(1.0), far).kkt[0] > 1
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian", "cloglog"])
+@pytest.mark.parametrize("spread", [3, 8])
+def test_a_wide_offset_does_not_pass_violations_off_as_rounding(post, family, spread):
+    """The response ignores the offset, so the first guess at the intercept has huge scores."""
+    X, y = draw(0, 200, 5, family)
+    body = request(X, y, family, offset=spread * np.random.default_rng(1).normal(size=200))
+    fit = post("/v1/fit", body | {"lambda": 0.01})
+    assert fit["converged"] and kkt(body, fit, family)[0] < 2e-8
+
+
+def test_a_wide_path_converges_at_lambdas_too_small_for_a_rounded_hessian(post):
+    for seed in range(30):
+        X = (random := np.random.default_rng(seed)).normal(size=(30, 36))
+        y = 1.0 * random.poisson(np.exp(np.minimum(1.5 * X[:, :8].sum(axis=1), 8)))
+        assert post("/v1/path", request(X, y, "poisson", lambdas=[0.1, 1e-6, 1e-8]))["converged"]
+
+
+def test_an_outlier_does_not_spoil_the_norm_ratio(post):
+    X, y = draw(0, 300, 4, "logit")
+    X[np.flatnonzero(y)[0], 0] = -1e6
+    path = post("/v1/path", request(X, y, "logit", lambdas=[1e-3]))
+    plain = post("/v1/fit", request(X, y, "logit", method="ols", tolerance=1e-12))
+    sizes = [abs(path["coefficients"][name][0]) * path["scales"][name] for name in path["scales"]]
+    whole = np.abs(list(plain["coefficients"].values())) @ X.std(axis=0)
+    assert path["norm_ratio"][0] == pytest.approx(sum(sizes) / whole, rel=1e-6)

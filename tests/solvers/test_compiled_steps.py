@@ -64,7 +64,7 @@ def test_a_compiled_pass_is_that_of_the_designs_products(family, layout):
         random.normal(size=(11, loss.predictors)) * loss.intercept,
         random.normal(size=(11, len(working))) / 9,
     )
-    assert part.small
+    assert part.brief_pass
     found, expected = (
         loss.evaluation(*part.evaluate(part.pack(intercepts, values))),
         loss.evaluate(working, intercepts, values),
@@ -79,7 +79,7 @@ def test_compiled_steps_are_pythons(family, monkeypatch):
     """Far within the loose tolerance, so by the same steps."""
     problem, lambdas = problem_of(family, "mixed"), np.geomspace(0.05, 1e-4, 30)
     compiled = ElasticNet().path(problem, lambdas, 1e-3)
-    monkeypatch.setattr(Restriction, "small", None)
+    monkeypatch.setattr(Restriction, "brief_pass", None)
     stepwise = ElasticNet().path(problem, lambdas, 1e-3)
     assert compiled.meets(1e-3)
     assert compiled.values == pytest.approx(stepwise.values, abs=1e-9)

@@ -29,7 +29,7 @@ def test_degrees_of_freedom(post, monkeypatch, family, n, p, sparse, lambdas, in
     """The sparse table is swept down to the last lambda, which is too soft for that."""
     for name, value in {"MOST_DENSE": 10, "gram_outweighs": lambda *_: True}.items():
         monkeypatch.setattr(f"solvers.design.sparsity.{name}", value)
-    monkeypatch.setattr(ridge, "FEWEST_SWEPT", 10)
+    monkeypatch.setattr(ridge, "MOST_ROTATED", 10)
     (X, y), random = draw(3, n, p, family, 0.2), np.random.default_rng(3)
     if sparse:
         X[:, 3:] *= (random.random((n, p - 3)) < 0.05) | (np.arange(n)[:, None] == np.arange(3, p) % n)
