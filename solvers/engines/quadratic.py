@@ -44,8 +44,10 @@ class Quadratic:
         return cls(times, solver, corner, coupling, False)
 
     @classmethod
-    def implicit(cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty) -> Quadratic:
-        return cls((solver := penalty.sweeper(gram)).times, solver, corner, coupling, True)
+    def implicit(
+        cls, gram: FactoredGram, corner: Floats, coupling: Floats, penalty: Penalty, rough: bool
+    ) -> Quadratic:
+        return cls((solver := penalty.sweeper(gram, rough)).times, solver, corner, coupling, True)
 
     @classmethod
     def rooted(cls, design: Design, weights: Floats, intercept: bool, penalty: Penalty) -> Quadratic:

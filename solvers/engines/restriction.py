@@ -149,7 +149,9 @@ class Restriction:
                 return Quadratic.rooted(design, weights, whole.intercept, penalty)
             if suits_sweeps(design, penalty):
                 roots = np.sqrt(weights)[None, None]
-                return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+                return Quadratic.implicit(
+                    *factored(design, self.slots, roots, whole.intercept), penalty, rough
+                )
             if rough and whole.intercept and m > FEWEST_ROUNDED and design.is_roundable:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
@@ -160,7 +162,7 @@ class Restriction:
             entries = design.n * (terms * m * design.entries_per_row / design.p + len(eta) ** 2)
             need_memory(32 * entries, "the curvature between each two classes")
             roots = self._class_roots(eta)
-            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty)
+            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty, rough)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
             *without_intercepts(self.anchored(self.hessian(eta, rough=rough), loose), m),

@@ -75,8 +75,8 @@ class Penalty(ABC):
     def solver(self, gram: Floats, start: Floats) -> QuadraticSolver:
         """A solver for this Gram matrix, which may be singular."""
 
-    def sweeper(self, gram: FactoredGram) -> IterativeSolver:
-        """A solver for a Gram matrix that is too large to form."""
+    def sweeper(self, gram: FactoredGram, rough: bool = True) -> IterativeSolver:
+        """A solver for a Gram matrix that is too large to form. If `rough`, it may use single precision."""
         raise NotImplementedError
 
     def gram_sweeper(self, gram: Floats) -> IterativeSolver | None:

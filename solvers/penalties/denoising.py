@@ -21,7 +21,7 @@ class DenoisingPenalty(FusedPenalty):
     def solver(self, gram: Floats, start: Floats) -> Denoiser:
         return Denoiser(self, gram.diagonal().copy())
 
-    def sweeper(self, gram: FactoredGram) -> Denoiser:
+    def sweeper(self, gram: FactoredGram, rough: bool = True) -> Denoiser:
         return Denoiser(self, gram.diagonal)
 
 

@@ -56,8 +56,8 @@ class ElasticNetPenalty(Penalty):
     def solver(self, gram: Floats, start: Floats) -> ActiveSetSolver:
         return ActiveSetSolver(self, gram, start)
 
-    def sweeper(self, gram: FactoredGram) -> Sweeper:
-        return Sweeper(gram, self.terms, self.select)
+    def sweeper(self, gram: FactoredGram, rough: bool = True) -> Sweeper:
+        return Sweeper(gram, self.terms, self.select, rough)
 
 
 class ActiveSetSolver:

@@ -82,8 +82,10 @@ class Sweeper:
         gram: FactoredGram,
         terms: tuple[Floats, Floats, Floats, Floats],
         select: Callable[[Ints], Penalty],
+        rough: bool,
     ) -> None:
         self.gram, self.terms, self.select = gram, terms, select
+        self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
         self.curvatures = gram.diagonal / (OVERSHOOT if gram.common_factor < CORRELATED else 1.0)
         self.order = np.arange(len(self.curvatures), dtype=np.uint32)
         self.random = np.random.default_rng(0) if gram.common_factor > SHUFFLED else None
@@ -129,8 +131,7 @@ class Sweeper:
 
     def _fits_single(self, aims: Floats) -> bool:
         sizes = np.append(aims, self.gram.diagonal[self.gram.diagonal > 0])
-        square = self.gram.factors.square  # Its images are short, so it gains little.
-        return bool(not square and sizes.min() > 1e-20 and sizes.max() < 1e12)
+        return bool(self.rough and sizes.min() > 1e-20 and sizes.max() < 1e12)
 
     def _is_blurred(self, window: _Window, violations: Floats) -> bool:
         """Whether the rounding of the change since its base may be as large as these violations."""

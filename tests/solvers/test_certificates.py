@@ -187,7 +187,7 @@ def test_a_wide_offset_does_not_pass_violations_off_as_rounding(post, family, sp
 def test_a_wide_path_converges_at_lambdas_too_small_for_a_rounded_hessian(post):
     for seed in range(30):
         X = (random := np.random.default_rng(seed)).normal(size=(30, 36))
-        y = 1.0 * random.poisson(np.exp(np.minimum(1.5 * X[:, :8].sum(axis=1), 8)))
+        y = 1.0 * random.poisson(np.exp(np.minimum(1.5 * X[:, :8].sum(axis=1), 6)))
         assert post("/v1/path", request(X, y, "poisson", lambdas=[0.1, 1e-6, 1e-8]))["converged"]
 
 

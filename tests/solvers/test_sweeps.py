@@ -61,7 +61,8 @@ def test_swept_paths_meet_their_tolerance(post, precisions, family, spoil):
     path, recomputed = sparse_path(post, scale * X, y, family, **fields)
     assert path["converged"]
     assert recomputed.max() <= fields.get("tolerance", 1e-4)
-    assert ("float32" in precisions) == (spoil not in ("tiny", "huge"))
+    exact = spoil in ("tiny", "huge") or (spoil == "tight" and family != "gaussian")
+    assert ("float32" in precisions) != exact
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logit"])
@@ -70,6 +71,23 @@ def test_double_precision_takes_over_where_single_falls_short(post, precisions, 
     path, recomputed = sparse_path(post, *sparse_draw(0, family), family, tolerance=2e-6)
     assert precisions == {"float32", "float64"}
     assert path["converged"] and recomputed.max() <= 2e-6
+
+
+def test_a_lambda_that_single_precision_holds_up_gets_double(post, precisions, monkeypatch):
+    """Here its sweeps claim to converge, but leave an error that only Newton's method can see."""
+    descend = sweeper.Sweeper._descend
+
+    def coarsely(self, window, *task):
+        converged = descend(self, window, *task)
+        window.rows = window.rows * (
+            1 + 0.01 * np.sin(1e6 * window.rows) * (window.images.dtype == np.float32)
+        )
+        return converged
+
+    monkeypatch.setattr(sweeper.Sweeper, "_descend", coarsely)
+    path, recomputed = sparse_path(post, *sparse_draw(0, "logit"), "logit")
+    assert precisions == {"float32", "float64"}
+    assert path["converged"] and recomputed.max() <= 1e-4
 
 
 @pytest.mark.parametrize("family", ["logit", "poisson", "multinomial"])
