@@ -176,7 +176,7 @@ class Sweeper:
                     self._extrapolate(history, c, scales, window)
                     if turn // DEPTH % 2 == 0:
                         self._settle(history[-1] - history[-2], linear, lambdas, aims, window)
-                    history[0], window.products = window.b, None
+                    history[0] = window.b
         window.rows = _rows(window.b, count)
         return converged
 
@@ -232,3 +232,4 @@ class Sweeper:
         moves[few, :count] = (self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b).T
         window.b += moves
         window.images += window.gram.images(moves)
+        window.products = None
