@@ -1,7 +1,7 @@
 """A likelihood on a working set, as Newton's method sees it: its values, slopes and curvature."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -94,31 +94,29 @@ class Restriction:
     @np.errstate(all="ignore")
     def evaluate(self, points: Floats, against: Design | None = None) -> Sums:
         """The loss and the pull at each point: on its own entries, or on all coefficients of `against`."""
-        design, points = against or self.design, np.ascontiguousarray(points)
-        compiled = None if against else self._rows
-        if compiled:
-            size = design.chunk_rows * 8
+        design = against or self.design
+        if against is None and (compiled := self._rows):
+            sums = partial(_compiled_sums, compiled, np.ascontiguousarray(points))
+            size = 8 * design.chunk_rows
         else:
             intercepts, values = self.unpack(points)
-            b = self.by_predictor(values)
+            sums = partial(self._sums, intercepts, self.by_predictor(values), against)
             size = max(min(design.chunk_rows, PASS_ROWS) // self.predictors, 1024, 2 * design.p)
-            size = design.n if design.by_columns else size
-
-        def sums(rows: slice) -> Sums:
-            if compiled:
-                return passes.evaluate(compiled, points, rows.start, rows.stop)
-            loss, scores, intercept_pull = self.scores(intercepts, b, rows)
-            pull = design.dots(scores.reshape(len(b), -1), rows).reshape(len(points), -1)
-            if against is None and self.predictors > 1:
-                pull = pull.take(self.slots, axis=1)
-            return loss, self.pack(intercept_pull, pull)
+            if design.by_columns or design.n <= size:  # Wide designs share out their columns instead.
+                return sums(slice(0, design.n))
 
         def sweep(span: slice) -> Sums:
             return reduce(_added, map(sums, chunks(span, size)))
 
-        if design.n <= size and not compiled:  # Wide ones share out their columns.
-            return sums(slice(0, design.n))
         return reduce(_added, parallel_map(sweep, self._shares(design, len(points) * self.predictors)))
+
+    def _sums(self, intercepts: Floats, b: Floats, against: Design | None, rows: slice) -> Sums:
+        """These rows' share of `evaluate`, from the design's products."""
+        loss, scores, intercept_pull = self.scores(intercepts, b, rows)
+        pull = (against or self.design).dots(scores.reshape(len(b), -1), rows).reshape(len(intercepts), -1)
+        if against is None and self.predictors > 1:
+            pull = pull.take(self.slots, axis=1)
+        return loss, self.pack(intercept_pull, pull)
 
     def scores(self, intercepts: Floats, b: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         """These rows' share of the loss at each point, their weighted scores, and the sums of those."""
@@ -274,6 +272,10 @@ def _gram(design: Design, rows: Ints, weights: Floats, rough: bool) -> Floats:
     means, gram[:-1, :-1] = design.rough_moments(everyone)
     add_outer(weights.sum() * (means := np.append(means, 1.0)), means, gram)
     return gram
+
+
+def _compiled_sums(likelihood: passes.Rows, points: Floats, rows: slice) -> Sums:
+    return passes.evaluate(likelihood, points, rows.start, rows.stop)
 
 
 def _added(sums: Sums, more: Sums) -> Sums:

@@ -47,11 +47,11 @@ class _Window:
         b = in_lanes(rows[::-1])
         if earlier is None:
             return cls(gram, rows, b, zeros := np.zeros(b.shape), zeros, gram.images(b))
-        base, known = (in_lanes(lanes[None, :, 0]) for lanes in (earlier.b, earlier.in_lanes()))
+        base, known = (in_lanes(lanes[None, :, 0]) for lanes in (earlier.b, earlier.times()))
         return cls(gram, rows, b, base, known, gram.images(b - base))
 
-    def in_lanes(self) -> Floats:
-        """The Gram matrix times the solutions."""
+    def times(self) -> Floats:
+        """The Gram matrix times the solutions, in lanes."""
         if self.products is None:
             self.products = self.gram.products(self.images)
             self.products += self.known
@@ -97,7 +97,7 @@ class Sweeper:
 
     def times(self, b: Floats) -> Floats:
         if self.last and self.last.ends_with(b):
-            return _rows(self.last.in_lanes(), len(b))
+            return _rows(self.last.times(), len(b))
         return self.gram.times(b)
 
     def solve(
@@ -161,7 +161,7 @@ class Sweeper:
                 # the caller will.
                 if not reduction:
                     window.rebase(self.gram)
-                pull, b = (lanes.T[:count].copy() for lanes in (goals - window.in_lanes(), window.b))
+                pull, b = (lanes.T[:count].copy() for lanes in (goals - window.times(), window.b))
                 worst = net.violations(pull, b, *self.terms, lambdas).max(axis=1)
                 if converged := not (missed := (aims <= asked) & (worst > asked)).any():
                     break
@@ -227,7 +227,7 @@ class Sweeper:
         if not energies[few].sum() > 0.95 * energies.sum():
             return
         gram, b = self.gram.select(few).formed(), window.b[few].T[:count].copy()
-        own = linear[:, few] - window.in_lanes()[few].T[:count] + b @ gram
+        own = linear[:, few] - window.times()[few].T[:count] + b @ gram
         moves = np.zeros_like(window.b)
         moves[few, :count] = (self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b).T
         window.b += moves
