@@ -47,7 +47,6 @@ def warm_up() -> None:
     # Sweeps only start at thousands of coefficients, so they are called directly.
     columns = Design.of(random.normal(size=(3, 5)) + 3 * np.arange(-2, 3))
     gram = factored(columns, np.arange(3), np.ones((1, 1, 5)), True)[0]
-    gram = replace(gram, siblings=np.zeros((0, 2), np.int64))
     for aim in (1e-9, 1e-30):  # in single and double precision
         solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
         solver.times(

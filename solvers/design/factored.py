@@ -1,6 +1,6 @@
 """A Gram matrix that is too large to form densely, kept sparse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -11,7 +11,7 @@ from solvers.design.blocks import arrays, in_lanes
 from solvers.kernels import sweeps
 from solvers.kernels.lanes import LANES, aligned, aligned_zeros
 from solvers.kernels.parallel import chunks
-from solvers.types.arrays import Floats, Ints
+from solvers.types.arrays import Floats, Ints, Mask
 from solvers.types.watch import need_square
 
 FEWEST_LEVELS, MOST_CATEGORIES = 30, 8
@@ -35,7 +35,7 @@ class FactoredGram:
 
     matrix: csc_array
     factors: sweeps.Factors
-    siblings: Ints | None = None
+    siblings: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
 
     @classmethod
     def of(cls, matrix: csc_array, q: Floats, square: bool = False) -> FactoredGram:
@@ -79,6 +79,16 @@ class FactoredGram:
             unspanned[first:last] = np.inf
             found.append(Category(first, last, np.flatnonzero(unspanned < LEADING * self.diagonal)))
         return sorted(found, key=lambda category: category.first)
+
+    @cached_property
+    def slides(self) -> tuple[Ints, Mask] | None:
+        """The `categories` as kernels take them."""
+        leading = np.zeros((len(self.categories), len(self.factors.q)), bool)
+        for row, category in zip(leading, self.categories, strict=True):
+            row[category.leaders] = True
+        return (
+            (np.array([category[:2] for category in self.categories]), leading) if self.categories else None
+        )
 
     def select(self, columns: Ints) -> FactoredGram:
         if len(columns) == len(self.factors.q):

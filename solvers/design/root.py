@@ -6,6 +6,7 @@ import numpy as np
 
 from solvers.design.matrix import Design
 from solvers.design.row_products import row_products
+from solvers.kernels.parallel import parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 
 
@@ -53,7 +54,8 @@ class Root:
 
     def square_times(self, b: Floats) -> Floats:
         """`b @ R R'`, the products with the curvature."""
-        return self.dots(self.times(b))
+        parts = shares(len(b), b.size * self.design.n * self.design.entries_per_row / (4 * self.design.p + 1))
+        return np.concatenate(parallel_map(lambda part: self.dots(self.times(b[part])), parts))
 
     def rows_of(self, coefficients: Ints) -> Floats:
         """These rows of `R`."""

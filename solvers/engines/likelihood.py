@@ -14,6 +14,7 @@ from solvers.engines.quadratic import without_intercepts
 from solvers.engines.restriction import Restriction
 from solvers.families.base import Family
 from solvers.penalties.base import Penalty
+from solvers.penalties.conjugate import FEWEST_PRODUCTS, worth_in_products
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal
@@ -178,3 +179,9 @@ class Likelihood(Loss):
             curvature = self.weights @ self.family.information(eta)(0, 0)
         offset = 0.0 if self.offset is None else self.weights @ np.abs(self.offset)
         return float(score + curvature * offset), float(curvature)
+
+
+def suits_products(loss: Loss, columns: int) -> bool:
+    """Whether a `ConjugatePenalty` on so many of its columns would be quicker than a plain one."""
+    large = worth_in_products(loss.n, columns, loss.predictors) >= FEWEST_PRODUCTS
+    return large and isinstance(loss, Likelihood) and loss.design.entries_per_row > loss.design.p / 4

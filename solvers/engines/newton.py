@@ -20,6 +20,7 @@ from solvers.kernels.passes import Rows
 from solvers.kernels.stride import stride
 from solvers.kernels.window import PATIENCE, SLOTS, WINDOW
 from solvers.penalties.base import LocalSolver, Penalty
+from solvers.penalties.conjugate import ConjugateSolver
 from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
 
@@ -102,6 +103,8 @@ class Newton:
                 verdict, head, stop = stride(state, rows, model, self.noise)
             else:
                 verdict, head, stop = self._step()
+            if isinstance(solver := self.model.solver, ConjugateSolver) and solver.outdone:
+                self.penalty, verdict = solver.penalty.plain, window.STALE
             if verdict == window.STALE:
                 self._refresh(state.points[stop - 1].copy(), state.points[head])
             elif verdict == window.UNFIT and (

@@ -9,9 +9,11 @@ from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
 from solvers.engines.dependence import SWEPT, VANISHED, null_combination
 from solvers.engines.least_squares import LeastSquares
+from solvers.engines.likelihood import suits_products
 from solvers.engines.loss import Loss
-from solvers.engines.separation import MANY, can_separate, refuse_separation
+from solvers.engines.separation import MANY, can_separate, refuse_complete_separation, refuse_separation
 from solvers.kernels.parallel import chunks
+from solvers.penalties.conjugate import ConjugatePenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, TooLarge, quoted
@@ -46,6 +48,11 @@ def solve_plain(
             b += lapack.dpotrs(root, loss.evaluate_rows(columns, b[None]).pull[0, columns])[0]
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
+    if suits_products(loss, len(columns)) and condition < 1e10 and np.isinf([lower, upper]).all():
+        start = _approached(loss, penalty, point, tolerance, start, root)
+        if start.meets(tolerance):
+            refuse_separation(loss, penalty, start, thorough)
+            return start, root
     return _descended(loss, penalty, point, tolerance, start, thorough), root
 
 
@@ -78,6 +85,21 @@ def _descended(
     found = loss.minimize(penalty.select(working), working, point.lambdas, aims, start)
     point = replace(point, intercepts=found.intercepts, values=found.values)
     refuse_separation(loss, penalty, point, thorough)
+    return certified(loss, penalty, point)
+
+
+def _approached(
+    loss: Loss, penalty: ElasticNetPenalty, point: Path, tolerance: float, start: Path | None, root: Floats
+) -> Path:
+    """By conjugate gradients, a few digits at a time, since a separation shows long before the last."""
+    basis, working = lapack.dtrtri(root)[0].T, point.support
+    conjugate = ConjugatePenalty.of(penalty.select(working), basis, np.ones(len(root)), np.zeros(len(root)))
+    for aim in (1e-2, 1e-3, 1e-4, 0.5 * tolerance):
+        found = loss.minimize(
+            conjugate, working, point.lambdas, np.array([aim * loss.pull_scale]), start or point
+        )
+        point = replace(point, intercepts=found.intercepts, values=found.values)
+        refuse_complete_separation(loss, penalty, start := point)
     return certified(loss, penalty, point)
 
 

@@ -15,10 +15,11 @@ from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
 from solvers.engines.least_squares import LeastSquares
-from solvers.engines.likelihood import Likelihood
+from solvers.engines.likelihood import Likelihood, suits_products
 from solvers.engines.loss import MOST_UNSCREENED, Loss
 from solvers.engines.spectrum import Curvatures, Rotation, Spectrum
 from solvers.kernels.curves import POWER
+from solvers.penalties.conjugate import ConjugatePenalty
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
@@ -37,7 +38,13 @@ class RidgeSystem:
 
     @property
     def decomposable(self) -> bool:
-        return min(self.loss.n, self.loss.design.p) * self.loss.predictors <= MOST_UNSCREENED
+        copies = 1 if self.conjugate else self.loss.predictors
+        return min(self.loss.n, self.loss.design.p) * copies <= MOST_UNSCREENED
+
+    @cached_property
+    def conjugate(self) -> bool:
+        """Whether Newton's method does better with conjugate gradients than with Hessians."""
+        return suits_products(self.loss, min(self.loss.n, self.loss.design.p)) and self.unbounded
 
     @cached_property
     def swept(self) -> bool:
@@ -57,11 +64,11 @@ class RidgeSystem:
     def spectrum(self) -> Spectrum:
         """Of least squares' curvature."""
         if not self.rotation:
-            return Spectrum.of(self.loss.gram_of(np.arange(self.loss.size)), self.penalty.l2)
-        loss, l2 = self.rotation.loss, self.rotation.l2
+            return Spectrum.of(self.loss.gram_of(np.arange(p := self.loss.design.p)), self.penalty.l2[:p])
+        loss, l2 = self.rotation.loss, self.rotation.l2[: (p := self.rotation.loss.design.p)]
         if l2.all():  # The components are orthogonal.
-            return Spectrum(loss.spread**2, l2, np.eye(loss.size))
-        return Spectrum.of(loss.gram_of(np.arange(loss.size)), l2)
+            return Spectrum(loss.spread[:p] ** 2, l2, np.eye(p))
+        return Spectrum.of(loss.gram_of(np.arange(p)), l2)
 
     @cached_property
     def curvatures(self) -> Curvatures:
@@ -70,7 +77,9 @@ class RidgeSystem:
         if isinstance(loss, LeastSquares) and not loss.swept:
             return self.spectrum
         weights, l2 = loss.row_weights() if several else loss.null_curvatures(), self.penalty.l2[:p]
-        if p > loss.n and loss.swept:
+        if several and self.conjugate:
+            found: Curvatures = self.spectrum
+        elif p > loss.n and loss.swept:
             found = Curvatures.of_rows(Root.of(loss.design, np.sqrt(weights)[None, None], loss.intercept), l2)
         else:
             square, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (loss, l2)
@@ -133,8 +142,10 @@ class RidgeSystem:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
-        closed = loss.design.p > loss.n or (
-            isinstance(loss, LeastSquares) and not self._suits_factors(lambdas)
+        closed = (
+            self.conjugate
+            or loss.design.p > loss.n
+            or (isinstance(loss, LeastSquares) and not self._suits_factors(lambdas))
         )
         if self.swept or not (self.decomposable and closed):
             return iterated(lambdas, start)
@@ -195,7 +206,11 @@ class RidgeSystem:
             penalty = ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2)
         if not isinstance(square, LeastSquares):
             resting_point(self.loss, self.penalty)  # refuses separation in the data's own terms
-            return solve_path(square, penalty, lambdas, tolerance / 4)
+            if self.conjugate:
+                found = self.spectrum
+                basis = found.basis * (square.spread[: square.design.p] > 0)
+                penalty = ConjugatePenalty.of(penalty, basis, found.values, found.penalized)
+            return solve_path(square, penalty, lambdas, tolerance / 4 if self.rotation else tolerance)
         basis = self.spectrum.basis
         values = (self.spectrum.inverse(lambdas) * (basis @ square.null_pull)) @ basis
         values[:, square.spread == 0] = 0

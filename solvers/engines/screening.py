@@ -27,6 +27,8 @@ TREND = 0.75  # how much of the drift in a pull's share of lambda is expected to
 LEAST_MARGIN, MOST_MARGIN = 0.02, 0.25
 CALM = 0.1  # Above this margin pulls are hard to foresee, and a block ends within `SHORT_RATIO` of the last.
 SHORT_RATIO = 0.62
+# The shares of all coefficients, past which the rest cost less than leaving them out.
+MOST_CHOSEN, MOST_SWEPT = 0.9, 0.6
 DRAFT_AIM = 1e-2  # as a share of lambda: near enough for the next block to start from
 DRAFTED = 20_000  # entries of a sparse working set, below which a block is mostly Python
 
@@ -106,7 +108,7 @@ class _Block:
         # The first block has no slope to go by, and would take in far more than it needs.
         guessed = room if front.done else max(NEWCOMERS // 3, loss.n // 5)
         chosen[_largest(entry, (1 - front.margin) * end, guessed)] = True
-        chosen |= chosen.mean() > 0.9  # The rest cost less than leaving them out.
+        chosen |= chosen.mean() > (MOST_SWEPT if penalty.sweeps and loss.swept else MOST_CHOSEN)
         return cls(loss, penalty, front, lambdas[:count], aims[:count], penalty.closure(chosen), entry, room)
 
     def solved(self, last: bool) -> _Step:

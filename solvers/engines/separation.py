@@ -8,13 +8,14 @@ very many coefficients, the fit itself is first made into such a direction, whic
 from typing import TypeGuard
 
 import numpy as np
+from scipy.linalg import lapack
 
 from solvers.engines.dependence import VANISHED, null_combination
 from solvers.engines.likelihood import Likelihood
 from solvers.engines.loss import Loss
 from solvers.engines.restriction import Restriction
 from solvers.penalties.base import Penalty
-from solvers.types.arrays import Floats, Ints, Mask
+from solvers.types.arrays import Floats, Ints
 from solvers.types.errors import Refusal, quoted
 from solvers.types.path import Path
 from solvers.types.watch import checkpoint
@@ -30,11 +31,10 @@ def can_separate(loss: Loss) -> TypeGuard[Likelihood]:
     return isinstance(loss, Likelihood) and (loss.predictors > 1 or bool(loss.family.escape(loss.y).any()))
 
 
-def separates(loss: Loss, penalty: Penalty, point: Path) -> bool:
-    """Whether this solution already has every row right, so that any multiple of it is better."""
-    if not can_separate(loss) or not len(free := _free(loss, penalty)):
-        return False
-    return _itself(Restriction(loss, free), penalty, point) is not None
+def refuse_complete_separation(loss: Loss, penalty: Penalty, point: Path) -> None:
+    """Refuse if this solution already has every row right, so that any multiple of it is better."""
+    if can_separate(loss) and len(free := _free(loss, penalty)):
+        _refuse(loss, free, _itself(Restriction(loss, free), penalty, point))
 
 
 def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool = True) -> None:
@@ -44,9 +44,9 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool 
     if not can_separate(loss):
         return
     free = _free(loss, penalty)
-    if not len(free) or (firm := _firm_rows(loss, point))[loss.weights > 0].all():
+    if not len(free) or ((kept := _kept_curvatures(loss, point))[loss.weights > 0] > 2 * FLAT).all():
         return
-    suspects = _unheld(loss, free, firm)
+    suspects = _unheld(loss, free, kept)
     direction = _itself(Restriction(loss, suspects), penalty, point) if len(suspects) else None
     if direction is None and len(suspects) > MANY:
         direction = _rectified(Restriction(loss, suspects), penalty, point)
@@ -56,6 +56,10 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool 
                 f"The fit with no penalty is all but flat in {len(suspects)} coefficients.", "features"
             )
         direction = _separating_direction(Restriction(loss, suspects), penalty, point)
+    _refuse(loss, suspects, direction)
+
+
+def _refuse(loss: Loss, suspects: Ints, direction: Floats | None) -> None:
     if direction is not None:
         moves = np.zeros(loss.size)
         moves[suspects] = direction[: len(suspects)] * loss.spread[suspects]
@@ -77,20 +81,28 @@ def _free(loss: Loss, penalty: Penalty) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _firm_rows(loss: Likelihood, point: Path) -> Mask:
-    """Those that have kept their curvature. No direction loses more than some row does."""
+def _kept_curvatures(loss: Likelihood, point: Path) -> Floats:
+    """The least share of its curvature at the null model that each row has kept, in any direction."""
     part, curvatures = Restriction(loss, point.support), []
     for each in (point, loss.null):
         eta = part.eta(part.pack(each.intercepts, each.on(point.support))[0])
         curvatures.append(loss.family.mean(eta) if len(eta) > 1 else loss.family.curvature(eta, loss.y)(0, 0))
-    return np.asarray(np.atleast_2d(curvatures[0] > 2 * FLAT * curvatures[1]).all(axis=0))
+    shares = np.where(curvatures[0] > 0, curvatures[0] / np.maximum(curvatures[1], 0.0), 0.0)
+    return np.asarray(np.fmin(np.atleast_2d(np.nan_to_num(shares)).min(axis=0), 1.0))
 
 
-def _unheld(loss: Likelihood, free: Ints, firm: Mask) -> Ints:
-    """The free coefficients that the `firm` rows may leave room to move. Sweeps beat Hessians at that."""
-    if len(free) <= MANY or loss.predictors > 1 or not loss.swept:
+def _unheld(loss: Likelihood, free: Ints, kept: Floats) -> Ints:
+    """The free coefficients that the rows may leave room to move, if that is far quicker to tell than which
+    of them have gone flat."""
+    if loss.predictors > 1:  # One Gram matrix bounds the curvature between all classes.
+        design, rows = loss.design.select(np.unique(free % loss.design.p)), np.flatnonzero(loss.weights)
+        grams = (
+            design.gram(rows, each[rows], ones=loss.intercept) for each in (loss.weights, loss.weights * kept)
+        )
+        return free[:0] if _is_definite(_gap(*grams)) else free
+    if len(free) <= MANY or not loss.swept:
         return free
-    gram = loss.factored_gram(free, loss.weights * firm)
+    gram = loss.factored_gram(free, loss.weights * (kept > 2 * FLAT))
     return np.asarray(free[~(np.abs(null_combination(gram, loss.spread[free])) < VANISHED)])
 
 
@@ -98,16 +110,21 @@ def _flat_coefficients(loss: Likelihood, free: Ints, point: Path) -> Ints:
     """The free coefficients in any direction that has lost its curvature since the null model."""
     working = np.union1d(free, point.trimmed().support)
     at = np.ix_(*[np.searchsorted(working, free)] * 2)
-    before, after = loss.hessian(working, loss.null)[at], loss.hessian(working, point)[at]
+    if _is_definite(gap := _gap(loss.hessian(working, loss.null)[at], loss.hessian(working, point)[at])):
+        return free[:0]
+    values, vectors = np.linalg.eigh(gap)
+    return free[np.abs(vectors[:, values <= 0]).max(axis=1, initial=0.0) > 1e-4]
+
+
+def _gap(before: Floats, after: Floats) -> Floats:
+    """A matrix that is positive along the directions that have not gone flat."""
     scale = 1 / np.sqrt(np.maximum(before.diagonal(), 1e-300))
     # Directions that were flat from the start are collinear, not separating: the ridge keeps them out.
-    gap = (after - FLAT * before) * np.outer(scale, scale) + 1e-11 * np.eye(len(free))
-    try:
-        np.linalg.cholesky(gap)
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(gap)
-        return free[np.abs(vectors[:, values <= 0]).max(axis=1, initial=0.0) > 1e-4]
-    return free[:0]
+    return np.asarray((after - FLAT * before) * np.outer(scale, scale) + 1e-11 * np.eye(len(scale)))
+
+
+def _is_definite(matrix: Floats) -> bool:
+    return not lapack.dpotrf(matrix.T, clean=False)[1]
 
 
 def _margins(part: Restriction, direction: Floats, rows: Ints) -> Floats:

@@ -16,7 +16,8 @@ from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
 PIVOT_FLOOR = 1e-14
-SIZE, WASTE = 0, 1
+# The counters: the number of members; iterations spent on a ridge that is out of date; and windows solved.
+SIZE, WASTE, WINDOWS = range(3)
 
 
 class ActiveSet(NamedTuple):
@@ -26,12 +27,12 @@ class ActiveSet(NamedTuple):
     members: Ints
     ridge: Floats
     signs: Floats
-    counters: Ints  # the number of members, and iterations spent on a ridge that is out of date
+    counters: Ints
 
 
 def empty_set(m: int) -> ActiveSet:
     factor = np.empty((m, (m + 11) // 16 * 16 + 8))  # The odd width keeps rows from sharing cache sets.
-    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), np.zeros(2, np.int64))
+    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), np.zeros(3, np.int64))
 
 
 @kernel
@@ -57,18 +58,22 @@ def solve(
     roots, pull, before, guess = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
     for j in range(m):
         roots[j] = np.sqrt(max(gram[j, j], 0.0))
-    _pull(gram, linear[0], b, pull)
-    for k in range(len(lambdas)):
-        row = min(k, len(linear) - 1)
+    # Newton's method comes back with the same lambdas, so every other time they are taken last first.
+    backward = len(linear) > 1 and active.counters[WINDOWS] % 2 == 1
+    active.counters[WINDOWS] += len(linear) > 1
+    row = len(linear) - 1 if backward else 0
+    _pull(gram, linear[row], b, pull)
+    for k in np.arange(len(lambdas))[:: -1 if backward else 1]:
+        earlier, row = row, min(k, len(linear) - 1)
         # The pull is linear in lambda between kinks, which tells who is about to enter.
         ahead = 0.0
-        if k > 1 and lambdas[k - 2] > lambdas[k - 1]:
+        if not backward and k > 1 and lambdas[k - 2] > lambdas[k - 1]:
             ahead = min((lambdas[k - 1] - lambdas[k]) / (lambdas[k - 2] - lambdas[k - 1]), 2.0)
         for j in range(m):
             guess[j] = pull[j] + ahead * (pull[j] - before[j]) if ahead > 0 else pull[j]
             before[j] = pull[j]
-            if row > 0:
-                pull[j] += linear[row, j] - linear[row - 1, j]
+            if row != earlier:
+                pull[j] += linear[row, j] - linear[earlier, j]
         lasso, ridge = lambdas[k] * l1, lambdas[k] * l2
         _descend(gram, linear[row], lasso, ridge, lower, upper, aims[k], roots, b, pull, guess, active)
         for j in range(m):

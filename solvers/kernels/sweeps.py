@@ -54,7 +54,7 @@ def padded(starts: Ints, rows: Ints, data: Floats, square: bool) -> tuple[Ints, 
 
 
 @inlined
-def _product(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, images: Floats) -> Any:
+def product(starts: Ints, places: Ints, data: Floats, q: Floats, j: int, images: Floats) -> Any:
     """Entry `j` of the Gram matrix times the coefficients."""
     even = odd = splat(data.dtype.type(0))
     entry, stop = np.uint64(starts[j]), np.uint64(starts[j + 1])
@@ -97,11 +97,11 @@ def scatter(factors: Factors, b: Floats, images: Floats) -> None:
 def collect(factors: Factors, images: Floats, out: Floats) -> None:
     starts, places, data, q, _, _ = factors
     for j in range(len(q)):
-        store(out, j * LANES, _product(starts, places, data, q, j, images))
+        store(out, j * LANES, product(starts, places, data, q, j, images))
 
 
 @inlined
-def _penalty(terms: Any, j: int, scale: Any) -> Any:
+def penalty_at(terms: Any, j: int, scale: Any) -> Any:
     l1, l2, lower, upper = terms
     return scale * splat(l1[j]), scale * splat(l2[j]), splat(lower[j]), splat(upper[j])
 
@@ -135,8 +135,8 @@ def sweep(
     least, most = zero, load(worst, 0)
     for j in order:
         old, curvature = load(b, j * LANES), splat(curvatures[j])
-        penalty = _penalty(terms, j, scale)
-        pull = load(c, j * LANES) - _product(starts, places, data, q, j, images)
+        penalty = penalty_at(terms, j, scale)
+        pull = load(c, j * LANES) - product(starts, places, data, q, j, images)
         if len(targets):
             drift = doubled(splat(q[j, 0]) * load(images, len(b) * LANES))
             store(targets, j * LANES, pull + splat(gross[j]) * old - drift)
@@ -239,8 +239,8 @@ def slide(
     for h in leaders:
         own = places[starts[h] : starts[h + 1]]
         low, high = starts[h] + np.searchsorted(own, np.array([first, last]) * LANES)
-        old, pull = load(b, h * LANES), load(c, h * LANES) - _product(starts, places, data, q, h, images)
-        leader = old, pull, splat(gross[h]), _penalty(terms, h, scale)
+        old, pull = load(b, h * LANES), load(c, h * LANES) - product(starts, places, data, q, h, images)
+        leader = old, pull, splat(gross[h]), penalty_at(terms, h, scale)
         new = _slide(factors, terms, scale, b, images, targets, places[low:high], data[low:high], leader)
         store(b, h * LANES, new)
         _add(starts, places, data, q, square, h, new - old, images)
@@ -272,7 +272,7 @@ def _slide(
             at, j, coupling = followers[u], followers[u] // LANES, splat(couplings[u])
             if gross[j] > 0:
                 target = load(targets, at) + splat(q[j, 0]) * drift - coupling * (x - old)
-                theirs = _penalty(terms, j, scale)
+                theirs = penalty_at(terms, j, scale)
                 value = _minimum(target, splat(gross[j]), theirs)
                 slope = slope + coupling * (value - load(b, at))
                 free = (
@@ -302,75 +302,9 @@ def _slide(
         if gross[j] > 0:
             store(targets, at, load(targets, at) - splat(couplings[u]) * (x - old))
             target = load(targets, at) + splat(q[j, 0]) * drift
-            value = _minimum(target, splat(gross[j]), _penalty(terms, j, scale))
+            value = _minimum(target, splat(gross[j]), penalty_at(terms, j, scale))
             moved = moved + splat(q[j, 0]) * (value - load(b, at))
             store(b, at, value)
             store(images, at, value)
     store(images, len(b) * LANES, moved)
     return x
-
-
-@exact_kernel
-def step_products(history: Floats, out: Floats) -> None:
-    """The products of the steps between consecutive iterates, as `(steps, steps, LANES)`."""
-    count, flat = len(history) - 1, history.reshape(len(history), -1)
-    steps = np.empty((count, 512))
-    for low in range(0, flat.shape[1], 512):
-        for u in range(count):
-            step, old, new = steps[u], flat[u, low : low + 512], flat[u + 1, low:]
-            for i in range(len(old)):
-                step[i] = new[i] - old[i]
-            step[len(old) :] = 0
-            for v in range(u + 1):
-                even, odd = load(out, (u * count + v) * LANES), splat(0.0)
-                for i in range(0, 512, LANES):
-                    even, odd = odd, even + load(step, i) * load(steps, v * 512 + i)
-                store(out, (u * count + v) * LANES, even + odd)
-                store(out, (v * count + u) * LANES, even + odd)
-
-
-@exact_kernel
-def blend(history: Floats, shares: Floats, terms: Any, leap: Floats) -> None:
-    """From the last iterate to these shares of the steps further. What rests on a kink stays there, and
-    nothing crosses one."""
-    l1, _, lower, upper = terms
-    size, zero, far = history[0].size, splat(0.0), splat(np.inf)
-    for j in range(len(leap)):
-        move, last = zero, load(history, j * LANES)
-        for u in range(len(shares)):
-            following = load(history, (u + 1) * size + j * LANES)
-            move, last = move + load(shares, u * LANES) * (following - last), following
-        mixed = last + move
-        if l1[j] > 0:
-            reach = last * splat(1e30)
-            mixed = clamp(mixed, clamp(reach, zero - far, zero), clamp(reach, zero, far))
-        store(leap, j * LANES, clamp(mixed, splat(lower[j]), splat(upper[j])) - last)
-
-
-@exact_kernel
-def rises(
-    factors: Factors,
-    terms: Any,
-    c: Floats,
-    lambdas: Floats,
-    b: Floats,
-    moves: Floats,
-    midway: Floats,
-    out: Floats,
-) -> None:
-    """How much each lane's objective would rise with these `moves`. `midway` are the images halfway there."""
-    l1, l2, _, _ = terms
-    sums = zero = splat(0.0)
-    half, far = splat(0.5), splat(np.inf)
-    starts, places, data, q, _, _ = factors
-    for j in range(len(b)):
-        old, move = load(b, j * LANES), load(moves, j * LANES)
-        new = old + move
-        longer = clamp(new, zero - new, far) - clamp(old, zero - old, far)
-        penalty = splat(l1[j]) * longer + splat(l2[j]) * move * (old + half * move)
-        sums = (
-            sums
-            + load(lambdas, 0) * penalty
-            + (_product(starts, places, data, q, j, midway) - load(c, j * LANES)) * move
-        )
-    store(out, 0, sums)

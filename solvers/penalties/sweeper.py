@@ -7,20 +7,19 @@ import numpy as np
 
 from solvers.design.blocks import in_lanes
 from solvers.design.factored import FactoredGram
-from solvers.kernels import net, sweeps
-from solvers.kernels.lanes import LANES, aligned
+from solvers.kernels import momentum, net, sweeps
+from solvers.kernels.lanes import LANES, aligned_zeros
 from solvers.kernels.parallel import chunks
 from solvers.penalties.base import Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 from solvers.types.watch import checkpoint
 
-PLAIN = 3  # sweeps before any extrapolation, which costs as much as two
-DEPTH = 6  # sweeps between extrapolations
+BATCH = 12  # sweeps, between which rounding error and nearly equal columns are looked for
 OVERSHOOT = 1.2  # of each step
 # If columns have a common factor, overshooting slows sweeps; with a strong one, so does any fixed order.
 CORRELATED, SHUFFLED = 1.5, 8.0
 PATIENCE = 400, 3000  # the least and most sweeps to try; between them, about half the cost of a factor
-MOST_SINGLE = 100  # sweeps in single precision, after which rounding may be what holds them up
+MOST_SINGLE = 800  # sweeps in single precision, after which rounding may be what holds them up
 SINGLE = 1e-6  # the least violation that they can reach, as a share of the change that they follow
 FEW = 200  # coefficients that are solved for exactly, where they hold up the rest
 MOST_FORMED = 8000  # coefficients whose Gram matrix may be formed after all
@@ -35,32 +34,36 @@ class _Window:
 
     gram: FactoredGram  # in the images' precision
     rows: Floats
-    b: Floats
     base: Floats
     known: Floats
-    images: Floats
-    products: Floats | None = None  # in lanes, once they are asked for
-    reach: float | Floats = np.inf  # how many steps further each lane may extrapolate
+    motion: momentum.Motion
 
     @classmethod
     def of(cls, gram: FactoredGram, rows: Floats, earlier: _Window | None = None) -> _Window:
         b = in_lanes(rows[::-1])
         if earlier is None:
-            return cls(gram, rows, b, zeros := np.zeros(b.shape), zeros, gram.images(b))
-        base, known = (in_lanes(lanes[None, :, 0]) for lanes in (earlier.b, earlier.times()))
-        return cls(gram, rows, b, base, known, gram.images(b - base))
+            base = known = np.zeros(b.shape)
+        else:
+            base, known = (in_lanes(lanes[None, :, 0]) for lanes in (earlier.motion.b, earlier.times()))
+        images = gram.images(b - base)
+        lasts = (aligned_zeros(len(each), LANES, each.dtype) for each in (b, images))
+        motion = momentum.Motion._make((b, images, gram.products(images), *lasts, *np.zeros((2, LANES))))
+        return cls(gram, rows, base, known, motion)
 
     def times(self) -> Floats:
         """The Gram matrix times the solutions, in lanes."""
-        if self.products is None:
-            self.products = self.gram.products(self.images)
-            self.products += self.known
-        return self.products
+        return self.known + self.motion.products
 
     def rebase(self, exact: FactoredGram) -> None:
-        self.products = exact.products(exact.images(self.b))
-        if exact is not self.gram:
-            self.base, self.known, self.images[:] = self.b.copy(), self.products, 0
+        """Forget the rounding error so far."""
+        b, images, products, last_b, last_images, *_ = self.motion
+        if exact is self.gram:
+            images[:] = exact.images(b)
+            products[:] = exact.products(images)
+        else:
+            self.base, self.known, images[:], products[:] = b.copy(), exact.products(exact.images(b)), 0, 0
+        if self.motion.momentum.any():
+            last_images[:] = self.gram.images(last_b - self.base)
 
     def ends_with(self, rows: Floats) -> bool:
         return np.array_equal(rows, self.rows[-len(rows) :])
@@ -71,7 +74,7 @@ def _rows(lanes: Floats, count: int) -> Floats:
 
 
 class Sweeper:
-    """Coordinate descent with Anderson's extrapolation, mostly in single precision.
+    """Coordinate descent with momentum, mostly in single precision.
 
     Strong correlation among many columns can stall it. It then hands over to the penalty's solver for a
     formed Gram matrix or, if that is too large, returns what it has and spends little more.
@@ -87,8 +90,10 @@ class Sweeper:
         self.gram, self.terms, self.select = gram, terms, select
         self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
         self.curvatures = gram.diagonal / (OVERSHOOT if gram.common_factor < CORRELATED else 1.0)
-        self.order = np.arange(len(self.curvatures), dtype=np.uint32)
-        self.random = np.random.default_rng(0) if gram.common_factor > SHUFFLED else None
+        order, seed = np.arange(len(self.curvatures), dtype=np.uint32), np.zeros(1, np.int64)
+        self.route = momentum.Route(
+            self.curvatures, order, seed[: int(gram.common_factor > SHUFFLED)], gram.siblings
+        )
         work = 80 * gram.matrix.nnz * (5 if gram.categories else 1)  # Slides make a sweep dearer.
         self.most = int(np.clip(len(self.curvatures) ** 3 / (work + 1), *PATIENCE))
         self.hands_over = len(self.curvatures) <= MOST_FORMED
@@ -121,7 +126,7 @@ class Sweeper:
                 converged = self._descend(self.last, self.most, *task)
             out[part] = self.last.rows
             if not converged:
-                self.most = PLAIN + DEPTH
+                self.most = BATCH
                 if self.hands_over:
                     self.successor = self.select(np.arange(len(self.curvatures))).solver(
                         self.gram.formed(), out[0]
@@ -137,99 +142,48 @@ class Sweeper:
         """Whether the rounding of the change since its base may be as large as these violations."""
         if window.gram is self.gram:
             return False
-        changes = sweeps.changes(window.b, window.base, self.gram.factors.gross)
+        changes = sweeps.changes(window.motion.b, window.base, self.gram.factors.gross)
         return bool((SINGLE * changes[: len(violations)] > violations).any())
 
     def _descend(
         self, window: _Window, most: int, linear: Floats, lambdas: Floats, asked: Floats, reduction: float
     ) -> bool:
-        count, aims, converged = len(lambdas), asked, False
-        goals, scales = in_lanes(linear), in_lanes(lambdas[:, None])[0]
-        history = aligned((DEPTH + 1) * len(goals), LANES).reshape(DEPTH + 1, -1, LANES)
+        count, motion, converged = len(lambdas), window.motion, False
+        goals, scales, aims = in_lanes(linear), *in_lanes(np.stack([lambdas, asked], axis=1))
+        motion.momentum[:] = 0
         if self._is_blurred(window, asked):
             window.rebase(self.gram)
-        c = goals - window.known
-        for turn in range(most):
+        for batch in range(1, most // BATCH + 1):
             checkpoint()
-            steepest = self._sweep(window, c, scales)[:count]
-            if turn == 0:
-                aims = np.maximum(aims, reduction * steepest)
-            if converged := not (steepest > aims).any():
-                if (aims > asked).all():
+            own = self.route, self.gram.slides, self.terms, goals - window.known, scales, motion, aims
+            momentum.descend(window.gram.factors, *own, reduction * (batch == 1), BATCH)
+            if converged := not (motion.worst > aims).any():
+                if reduction:  # The caller will check.
                     break
-                # Later steps of a sweep disturb earlier ones, so a final answer is checked: exactly, unless
-                # the caller will.
-                if not reduction:
-                    window.rebase(self.gram)
-                pull, b = (lanes.T[:count].copy() for lanes in (goals - window.times(), window.b))
-                worst = net.violations(pull, b, *self.terms, lambdas).max(axis=1)
-                if converged := not (missed := (aims <= asked) & (worst > asked)).any():
-                    break
-                aims = np.where(missed, 0.5 * aims * asked / np.maximum(worst, asked), aims)
-                c = goals - window.known
-            elif turn % 3 == 2 and self._is_blurred(window, np.maximum(steepest, aims)):
+                motion.momentum[:] = 0
                 window.rebase(self.gram)
-                c = goals - window.known
-            if turn >= PLAIN - 1:
-                history[step := (turn - PLAIN) % DEPTH + 1 if turn >= PLAIN else 0] = window.b
-                if step == DEPTH:
-                    self._extrapolate(history, c, scales, window)
-                    if turn // DEPTH % 2 == 0:
-                        self._settle(history[-1] - history[-2], linear, lambdas, aims, window)
-                    history[0] = window.b
-        window.rows = _rows(window.b, count)
+                pull, b = (lanes.T[:count].copy() for lanes in (goals - window.times(), motion.b))
+                worst = net.violations(pull, b, *self.terms, lambdas).max(axis=1)
+                if converged := not (worst > asked).any():
+                    break
+            else:
+                if batch.bit_count() == 1:  # Ever more seldom, since the change that is rounded shrinks.
+                    window.rebase(self.gram)
+                self._settle(linear, lambdas, aims[:count], window)
+        window.rows = _rows(motion.b, count)
         return converged
 
-    def _sweep(self, window: _Window, c: Floats, lambdas: Floats) -> Floats:
-        """Once over all coefficients, with slides after each category. Returns the worst violations met."""
-        factors, worst, done = window.gram.factors, np.zeros(LANES), 0
-        state, targets = (self.terms, c, lambdas, window.b, window.images), c[:0]
-        if self.random:
-            self.random.shuffle(self.order)
-        for first, last, leaders in self.gram.categories:
-            targets = targets if done else aligned(len(c), LANES)
-            sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done : (done := last)], targets)
-            sweeps.slide(factors, *state, first, last, targets, leaders)
-        sweeps.sweep(factors, self.curvatures, *state, worst, self.order[done:], c[:0])
-        if self.gram.siblings is not None:
-            sweeps.recentre(self.gram.siblings, self.terms, window.b)
-        window.products = None
-        return worst
-
-    def _extrapolate(self, history: Floats, c: Floats, lambdas: Floats, window: _Window) -> None:
-        """Move each lane to the mix of its iterates whose steps best cancel, if that lowers its objective."""
-        products, moves = np.zeros((DEPTH, DEPTH, LANES)), aligned(len(c), LANES)
-        sweeps.step_products(history, products)
-        systems = products.T / (products.trace()[:, None, None] + 1e-300) + 1e-12 * np.eye(DEPTH)
-        shares = np.linalg.solve(systems, np.ones(DEPTH)).T
-        undone = (shares - shares.cumsum(axis=0)) / shares.sum(axis=0)  # of each step, by that mix
-        # Along a flat direction the steps hardly shrink, and the mix may point back or far past a kink.
-        length = undone.sum(axis=0)
-        undone[:, length < 0] = np.maximum(-length[length < 0] / DEPTH, 1)
-        length = undone.sum(axis=0) + 1e-300
-        undone *= np.minimum(window.reach / length, 1)
-        sweeps.blend(history, np.ascontiguousarray(undone), self.terms, moves)
-        shifts, rises = window.gram.images(moves), np.empty(LANES)
-        midway = window.images + shifts / 2
-        sweeps.rises(window.gram.factors, self.terms, c, lambdas, window.b, moves, midway, rises)
-        shorter = np.maximum(np.minimum(window.reach, length) / 4, DEPTH)
-        window.reach = np.where(rises <= 0, 2 * window.reach, shorter)
-        for lanes, change in ((window.b, moves), (window.images, shifts)):
-            change[:, ~(rises <= 0)] = 0
-            lanes += change
-        window.products = None
-
-    def _settle(self, steps: Floats, linear: Floats, lambdas: Floats, aims: Floats, window: _Window) -> None:
-        """Nearly equal columns trade places slowly. If a few make up most of the `steps`, solve for those."""
-        count = len(lambdas)
-        energies = steps[:, :count] ** 2 @ (1 / (aims**2 + 1e-300)) * self.curvatures
+    def _settle(self, linear: Floats, lambdas: Floats, aims: Floats, window: _Window) -> None:
+        """Nearly equal columns trade places slowly. If a few make up most of a step, solve for those."""
+        count, (lanes, images, products, last, *_) = len(lambdas), window.motion
+        energies = (lanes - last)[:, :count] ** 2 @ (1 / (aims**2 + 1e-300)) * self.curvatures
         few = np.sort(np.argpartition(energies, -min(FEW, len(energies)))[-FEW:])
         if not energies[few].sum() > 0.95 * energies.sum():
             return
-        gram, b = self.gram.select(few).formed(), window.b[few].T[:count].copy()
+        gram, b = self.gram.select(few).formed(), lanes[few].T[:count].copy()
         own = linear[:, few] - window.times()[few].T[:count] + b @ gram
-        moves = np.zeros_like(window.b)
-        moves[few, :count] = (self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b).T
-        window.b += moves
-        window.images += window.gram.images(moves)
-        window.products = None
+        moves = np.zeros_like(lanes)
+        moves[few] = in_lanes(self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b)
+        lanes += moves
+        images += window.gram.images(moves)
+        products[:], window.motion.momentum[:] = window.gram.products(images), 0

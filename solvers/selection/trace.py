@@ -10,7 +10,7 @@ import numpy as np
 from solvers.engines.loss import needs_screening
 from solvers.engines.plain import plain_point, solve_plain
 from solvers.engines.quadratic import FEWEST_SWEPT
-from solvers.engines.separation import can_separate, refuse_separation, separates
+from solvers.engines.separation import can_separate, refuse_complete_separation, refuse_separation
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map
 from solvers.path.identification import complete_categories, identified
@@ -115,11 +115,10 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
         return np.nan
     if not method.own_loss and _has_pure_level(problem, columns):
         return np.nan
-    close = near is not None and near.deviance[0] < loss.null.deviance[0] / 10
-    if near and close and separates(loss, ElasticNetPenalty.none(*problem.bounds), near):
-        return np.nan
     start = near and _without_first_levels(problem, near, columns)
     try:
+        if near and near.deviance[0] < loss.null.deviance[0] / 10:
+            refuse_complete_separation(loss, ElasticNetPenalty.none(*problem.bounds), near)
         if method.own_loss:
             point = method.own_loss.plain(problem, columns, start)
         else:

@@ -31,7 +31,7 @@ def path_to_zero(family, culprit, **fields):
 @pytest.fixture(autouse=True)
 def all_are_many(monkeypatch):
     monkeypatch.setattr(separation, "MANY", 0)
-    monkeypatch.setattr(separation, "_firm_rows", lambda loss, point: np.zeros(loss.design.n, bool))
+    monkeypatch.setattr(separation, "_kept_curvatures", lambda loss, point: np.zeros(loss.design.n))
     monkeypatch.setattr(separation, "_flat_coefficients", lambda *_: np.arange(0))
 
 

@@ -8,6 +8,7 @@ import pytest
 from solvers.engines import least_squares, restriction
 from solvers.engines.continuation import solve_path
 from solvers.families import InverseGaussian
+from solvers.kernels import momentum
 from solvers.path.problem import Problem
 from solvers.path.sample import Sample
 from solvers.path.study import Study
@@ -36,7 +37,7 @@ def nested(seed, family):
 
 @pytest.fixture
 def slides(monkeypatch):
-    """The leaders of all slides. Sweeps get these small tables, few turns, and no factor to fall back on."""
+    """Whether each sweep slid. They get these small tables, few turns, and no factor to fall back on."""
     for engine in (least_squares, restriction):
         monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty, *_: len(penalty.lower) > 5)
     monkeypatch.setattr("solvers.path.problem.needs_screening", lambda size, n: True)
@@ -44,8 +45,13 @@ def slides(monkeypatch):
     monkeypatch.setattr(sweeper, "MOST_FORMED", 0)
     monkeypatch.setattr(sweeper, "PATIENCE", (300, 300))
     monkeypatch.setattr(sweeper, "FEW", 1)
-    seen, slide = [], sweeper.sweeps.slide
-    monkeypatch.setattr(sweeper.sweeps, "slide", lambda *given: seen.extend(given[-1]) or slide(*given))
+    seen, descend = [], momentum.descend
+
+    def counted(*given):
+        seen.extend([given[2] is not None and given[2][1].any()] * (turns := descend(*given)))
+        return turns
+
+    monkeypatch.setattr(momentum, "descend", counted)
     return seen
 
 
@@ -56,18 +62,16 @@ def test_nested_levels_converge_in_few_sweeps(post, slides, family, seed):
     fields = random_options(seed, *X.shape, family) | {"intercept": True}
     method = {"name": "elastic_net", "l1_ratio": [1.0, 0.5][seed % 2]}
     path, recomputed = sparse_path(post, X, y, family, method=method, **fields)
-    assert slides
+    assert any(slides)
     assert path["converged"] and recomputed.max() <= 1e-4
 
 
 def test_slides_save_most_sweeps(post, slides, monkeypatch):
-    turns, sweep = [], sweeper.Sweeper._sweep
-    monkeypatch.setattr(sweeper.Sweeper, "_sweep", lambda *given: turns.append(1) or sweep(*given))
     sparse_path(post, *nested(0, "gaussian"), "gaussian")
-    few = len(turns)
+    few = len(slides)
     monkeypatch.setattr("solvers.design.factored.FEWEST_LEVELS", 1000)
     sparse_path(post, *nested(0, "gaussian"), "gaussian")
-    assert len(turns) - few > 3 * few
+    assert len(slides) - few > 3 * few
 
 
 def levels_request(family, counts, nest=False):

@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 
 from solvers.design.factored import FactoredGram
 from solvers.engines import continuation, least_squares, restriction, screening, separation
-from solvers.kernels import parallel
+from solvers.kernels import momentum, parallel
 from solvers.kernels.parallel import parallel_map
 from solvers.penalties import sweeper
 from tests.solvers.problems import draw, kkt, request
@@ -45,9 +45,9 @@ def precisions(monkeypatch):
     for engine in (least_squares, restriction):
         monkeypatch.setattr(engine, "suits_sweeps", lambda design, penalty, *_: len(penalty.lower) > 5)
     monkeypatch.setattr("solvers.engines.quadratic.has_sparse_gram", lambda design: False)
-    seen, sweep = set(), sweeper.sweeps.sweep
+    seen, descend = set(), momentum.descend
     monkeypatch.setattr(
-        sweeper.sweeps, "sweep", lambda *given: seen.add(given[6].dtype.name) or sweep(*given)
+        momentum, "descend", lambda *given: seen.add(given[0].data.dtype.name) or descend(*given)
     )
     return seen
 
@@ -67,7 +67,7 @@ def test_swept_paths_meet_their_tolerance(post, precisions, family, spoil):
 
 @pytest.mark.parametrize("family", ["gaussian", "logit"])
 def test_double_precision_takes_over_where_single_falls_short(post, precisions, monkeypatch, family):
-    monkeypatch.setattr(sweeper, "SINGLE", 0.0)
+    monkeypatch.setattr(sweeper, "MOST_SINGLE", sweeper.BATCH)
     path, recomputed = sparse_path(post, *sparse_draw(0, family), family, tolerance=2e-6)
     assert precisions == {"float32", "float64"}
     assert path["converged"] and recomputed.max() <= 2e-6
@@ -80,7 +80,7 @@ def test_a_lambda_that_single_precision_holds_up_gets_double(post, precisions, m
     def coarsely(self, window, *task):
         converged = descend(self, window, *task)
         window.rows = window.rows * (
-            1 + 0.01 * np.sin(1e6 * window.rows) * (window.images.dtype == np.float32)
+            1 + 0.01 * np.sin(1e6 * window.rows) * (window.motion.images.dtype == np.float32)
         )
         return converged
 
@@ -127,6 +127,20 @@ def test_nearly_equal_columns_do_not_stall_sweeps(post, precisions, monkeypatch)
     assert path["converged"] and recomputed.max() <= 1e-4
 
 
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+def test_momentum_takes_sweeps_to_a_fit_that_nearly_interpolates(post, precisions, monkeypatch, family):
+    """Without it they take thousands. No factor may come to the rescue."""
+    for name, value in {"MOST_FORMED": 0, "MOST_SINGLE": 0, "PATIENCE": (4800, 4800)}.items():
+        monkeypatch.setattr(sweeper, name, value)
+    monkeypatch.setattr("solvers.path.problem.needs_screening", lambda size, n: True)
+    random = np.random.default_rng(0)
+    X = 1.0 * random.poisson(0.05 * random.lognormal(0, 0.7, size=(500, 1)), size=(500, 500))
+    y = X[:, :20] @ random.normal(size=20) + random.logistic(size=500)
+    y = y if family == "gaussian" else 1.0 * (y > 0)
+    path, recomputed = sparse_path(post, X, y, family, lambda_min_ratio=1e-4)
+    assert precisions and path["converged"] and recomputed.max() <= 1e-4
+
+
 @pytest.mark.parametrize("copies", [20, 40])
 def test_a_violation_that_each_sweep_leaves_behind_is_removed(post, precisions, copies):
     """Each copy of a column takes a small step, and together they leave more than any of them met."""
@@ -158,8 +172,8 @@ def test_columns_with_a_strong_common_factor_are_swept_in_random_orders(
     post, precisions, monkeypatch, family
 ):
     """As counts of words all grow with a document's length. The answer is still the same every time."""
-    orders, sweep = set(), sweeper.sweeps.sweep
-    monkeypatch.setattr(sweeper.sweeps, "sweep", lambda *given: orders.add(given[8][0]) or sweep(*given))
+    orders, descend = set(), momentum.descend
+    monkeypatch.setattr(momentum, "descend", lambda *given: orders.add(given[1].order[0]) or descend(*given))
     random = np.random.default_rng(0)
     X = 1.0 * random.poisson(0.05 * random.lognormal(0, 1.2, size=(300, 1)), size=(300, 400))
     X = X[:, X.any(axis=0)]
