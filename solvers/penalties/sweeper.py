@@ -14,7 +14,7 @@ from solvers.penalties.base import Penalty, QuadraticSolver
 from solvers.types.arrays import Floats, Ints
 from solvers.types.watch import checkpoint
 
-BATCH = 12  # sweeps, between which rounding error and nearly equal columns are looked for
+BATCH = 8  # sweeps, between which rounding error and nearly equal columns are looked for
 OVERSHOOT = 1.2  # of each step
 # If columns have a common factor, overshooting slows sweeps; with a strong one, so does any fixed order.
 CORRELATED, SHUFFLED = 1.5, 8.0
@@ -175,10 +175,10 @@ class Sweeper:
 
     def _settle(self, linear: Floats, lambdas: Floats, aims: Floats, window: _Window) -> None:
         """Nearly equal columns trade places slowly. If a few make up most of a step, solve for those."""
-        count, (lanes, images, products, last, *_) = len(lambdas), window.motion
+        count, (lanes, images, products, last, last_images, *_) = len(lambdas), window.motion
         energies = (lanes - last)[:, :count] ** 2 @ (1 / (aims**2 + 1e-300)) * self.curvatures
         few = np.sort(np.argpartition(energies, -min(FEW, len(energies)))[-FEW:])
-        if not energies[few].sum() > 0.95 * energies.sum():
+        if not energies[few].sum() > 0.9 * energies.sum():
             return
         gram, b = self.gram.select(few).formed(), lanes[few].T[:count].copy()
         own = linear[:, few] - window.times()[few].T[:count] + b @ gram
@@ -186,4 +186,6 @@ class Sweeper:
         moves[few] = in_lanes(self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b)
         lanes += moves
         images += window.gram.images(moves)
-        products[:], window.motion.momentum[:] = window.gram.products(images), 0
+        products[:] = window.gram.products(images)
+        last[few] = lanes[few]  # The others keep their momentum.
+        last_images[:] = window.gram.images(last - window.base)
