@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from solvers.design.blocks import Dense, Sparse
+from solvers.design.curvature import RowCurvature
 from solvers.design.factored import FEWEST_LEVELS
 from solvers.design.gappy import Gappy
 from solvers.design.learning import learn_fills
@@ -46,7 +47,7 @@ def warm_up() -> None:
     cross_validate(study, [Tree(1)], Grid(count=2))
     # Sweeps only start at thousands of coefficients, so they are called directly.
     columns = Design.of(random.normal(size=(3, 5)) + 3 * np.arange(-2, 3))
-    gram = factored(columns, np.arange(3), np.ones((1, 1, 5)), True)[0]
+    gram = factored(RowCurvature(columns, True, np.ones(5)), np.arange(3))[0]
     for aim in (1e-9, 1e-30):  # in single and double precision
         solver = ElasticNetPenalty.none(np.full(3, -np.inf), np.full(3, np.inf)).sweeper(gram)
         solver.times(
@@ -55,7 +56,7 @@ def warm_up() -> None:
     identity = Design(
         FEWEST_LEVELS, [Sparse.of(csc_array(np.eye(FEWEST_LEVELS)))], [np.arange(FEWEST_LEVELS)]
     )
-    levels = factored(identity, identity.places[0], np.ones((1, 1, FEWEST_LEVELS)), True)[0]
+    levels = factored(RowCurvature(identity, True, np.ones(FEWEST_LEVELS)), identity.places[0])[0]
     zeros = np.zeros((1, FEWEST_LEVELS))
     ElasticNetPenalty.none(zeros[0], zeros[0]).sweeper(levels).solve(zeros, np.zeros(1), np.ones(1), zeros)
     Design.of(np.eye(2)).rough_dots(np.eye(2))

@@ -6,7 +6,6 @@ import numpy as np
 
 from solvers.design.matrix import Design
 from solvers.design.row_products import row_products
-from solvers.kernels.parallel import parallel_map, shares
 from solvers.types.arrays import Floats, Ints
 
 
@@ -43,19 +42,12 @@ class Root:
 
     def dots(self, u: Floats) -> Floats:
         """`u @ R.T`."""
-        return self.plain_dots(self._off_plane(u))
-
-    def plain_dots(self, u: Floats) -> Floats:
-        """The same with the intercepts held."""
         design, (predictors, *each) = self.design, self.roots.shape
         scores = np.zeros((len(u), predictors, design.n))
-        scores[..., self.rows] = np.einsum("ali,kli->aki", u.reshape(len(u), *each), self.roots)
+        scores[..., self.rows] = np.einsum(
+            "ali,kli->aki", self._off_plane(u).reshape(len(u), *each), self.roots
+        )
         return design.dots(scores.reshape(-1, design.n)).reshape(len(u), predictors * design.p)
-
-    def square_times(self, b: Floats) -> Floats:
-        """`b @ R R'`, the products with the curvature."""
-        parts = shares(len(b), b.size * self.design.n * self.design.entries_per_row / (4 * self.design.p + 1))
-        return np.concatenate(parallel_map(lambda part: self.dots(self.times(b[part])), parts))
 
     def rows_of(self, coefficients: Ints) -> Floats:
         """These rows of `R`."""

@@ -6,9 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from solvers.design.curvature import RowCurvature
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
-from solvers.design.root import Root
 from solvers.design.sparsity import BRIEFLY, dwarfed_by_gram, has_sparse_gram
 from solvers.engines.loss import (
     MOST_UNSCREENED,
@@ -123,9 +123,7 @@ class LeastSquares(Loss):
         known, linear, gram = start.on(working), self.null_pull[None, working], None
         sweeper: IterativeSolver | None
         if penalty.matrix_free:
-            sweeper = penalty.product_solver(
-                Root.of(self.design, np.sqrt(self.weights)[None, None], self.intercept)
-            )
+            sweeper = penalty.product_solver(RowCurvature(self.design, self.intercept, self.weights))
         elif self.gram is None and self.design.is_dense and penalty.prefers_root(self.n):
             sweeper = penalty.root_solver(self.design.select(working).root(self.weights))
         elif self._suits_sweeps(penalty, working):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.design.curvature import RowCurvature
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
 from solvers.design.sparsity import BRIEFLY, dwarfed_by_gram
@@ -163,8 +164,8 @@ class Loss(ABC):
         return self.factored_gram(columns, self.null_curvatures())
 
     def factored_gram(self, columns: Ints, weights: Floats) -> FactoredGram:
-        roots = np.sqrt(weights)[None, None]
-        return factored(self.design.select(columns), np.arange(len(columns)), roots, self.intercept)[0]
+        curvature = RowCurvature(self.design.select(columns), self.intercept, weights)
+        return factored(curvature, np.arange(len(columns)))[0]
 
     @cached_property
     def at_null(self) -> Evaluation:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from solvers.design.blocks import arrays
+from solvers.design.curvature import RowCurvature, divide
 from solvers.design.factored import FactoredGram
 from solvers.design.matrix import Design
-from solvers.design.root import Root
 from solvers.design.sparsity import BRIEFLY, gram_outweighs, has_sparse_gram, sparse_gram
 from solvers.kernels import intercepts, sparse, stride
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
@@ -60,14 +60,9 @@ class Quadratic:
         return cls(solver.times, solver, corner, means, True)
 
     @classmethod
-    def matrix_free(cls, design: Design, roots: Floats, intercept: bool, penalty: Penalty) -> Quadratic:
-        """For all coefficients, where the rows' curvatures have these `roots`, as in `factored`."""
-        root = Root.of(design, roots, intercept)
-        ones = root.roots.reshape(len(roots), -1)[: len(roots) * intercept]
-        solver, corner = penalty.product_solver(root), _corner(ones)
-        return cls(
-            solver.times, solver, corner, np.ascontiguousarray(_divide(corner, root.plain_dots(ones))), True
-        )
+    def matrix_free(cls, curvature: RowCurvature, penalty: Penalty) -> Quadratic:
+        solver = penalty.product_solver(curvature)
+        return cls(solver.times, solver, curvature.corner, curvature.coupling, True)
 
     def goals(self, points: Floats, pulls: Floats, products: Floats | None = None) -> Floats:
         """The linear terms whose minima are the Newton steps from these points."""
@@ -95,24 +90,14 @@ class Quadratic:
 
     @cached_property
     def _inverse(self) -> Floats:
-        return np.ascontiguousarray(_divide(self.corner, np.eye(len(self.corner))))
+        return divide(self.corner, np.eye(len(self.corner)))
 
 
 def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]:
     """The Schur complement for the first `m` entries, the intercepts' corner, and their coupling."""
     corner = hessian[m:, m:] + 1e-300 * np.eye(len(hessian) - m)
-    coupling = np.ascontiguousarray(_divide(corner, hessian[m:, :m]))
+    coupling = np.ascontiguousarray(divide(corner, hessian[m:, :m]))
     return intercepts.complement(hessian, coupling), corner, coupling
-
-
-def _divide(corner: Floats, right: Floats) -> Floats:
-    if len(corner) == 1:
-        return right / corner
-    return (
-        np.asarray(np.linalg.lstsq(corner, right)[0])
-        if len(corner) and np.isfinite(corner).all()
-        else right * np.nan
-    )
 
 
 def suits_sweeps(design: Design, penalty: Penalty, terms: float = 1) -> bool:
@@ -124,36 +109,25 @@ def suits_sweeps(design: Design, penalty: Penalty, terms: float = 1) -> bool:
     return penalty.sweeps and m > FEWEST_SWEPT and gram_outweighs(design, m, BRIEFLY * terms)
 
 
-def factored(
-    design: Design, slots: Ints, roots: Floats, intercept: bool
-) -> tuple[FactoredGram, Floats, Floats]:
-    """As `without_intercepts`, for row curvatures `sum_l roots[k, l] roots[j, l]` between predictors k and j.
-
-    `slots` are the coefficients' positions in a flattened `(K, design.p)` array.
-    """
+def factored(curvature: RowCurvature, slots: Ints) -> tuple[FactoredGram, Floats, Floats]:
+    """As `without_intercepts`, for the coefficients at these `slots` of a flattened `(K, p)` array."""
+    design, roots, corner = curvature.design, curvature.roots, curvature.corner
     count, (predictor, column) = len(roots), np.divmod(slots, design.p)
-    ones = roots.swapaxes(1, 2).reshape(count, -1)[: count * intercept]
+    ones = roots.swapaxes(1, 2).reshape(count, -1)[: len(corner)]
     if square := count == 1 and has_sparse_gram(design):
-        a, sums, shift = sparse_gram(design, roots[0, 0] ** 2)
+        a, sums, shift = sparse_gram(design, curvature.weights)
         cross = np.tile(sums, (len(ones), 1))
     else:
         columns, shift = design.compressed
         a = _spread_rows(columns, column, predictor, roots)
         cross = (a.T @ ones.T).T
-    corner = _corner(ones)
     q = np.linalg.inv(np.linalg.cholesky(corner)) @ cross
-    coupling = _divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
+    coupling = divide(corner, cross) - shift[column] * (predictor == np.arange(len(ones))[:, None])
     gram = FactoredGram.of(a, q.T, bool(square))
     if count > 1:
         whole = np.bincount(column)[column] == count
         gram = replace(gram, siblings=whole.nonzero()[0].reshape(count, -1).T.copy())
     return gram, corner, np.ascontiguousarray(coupling)
-
-
-def _corner(ones: Floats) -> Floats:
-    """The intercepts' curvature. The sum of several is held where it is."""
-    corner = ones @ ones.T
-    return np.asarray(corner + (corner.trace() / len(ones) if len(ones) > 1 else 1e-300))
 
 
 def _spread_rows(matrix: csc_array, column: Ints, predictor: Ints, roots: Floats) -> csc_array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from solvers.design.curvature import RowCurvature
 from solvers.design.matrix import Design
 from solvers.engines.quadratic import Quadratic, factored, suits_sweeps, without_intercepts
 from solvers.families.base import Curvature
@@ -142,25 +143,22 @@ class Restriction:
             weights[~np.isfinite(weights)] = 0
             weights = np.fmax(weights, np.abs(scores[0, 0]) / LONGEST_STEP + SLIGHT * whole.weights)
             if penalty.matrix_free:
-                return Quadratic.matrix_free(design, np.sqrt(weights)[None, None], whole.intercept, penalty)
+                return Quadratic.matrix_free(RowCurvature(design, whole.intercept, weights), penalty)
             if design.is_dense and penalty.prefers_root(whole.n):
                 return Quadratic.rooted(design, weights, whole.intercept, penalty)
             if suits_sweeps(design, penalty):
-                roots = np.sqrt(weights)[None, None]
-                return Quadratic.implicit(
-                    *factored(design, self.slots, roots, whole.intercept), penalty, rough
-                )
+                curvature = RowCurvature(design, whole.intercept, weights)
+                return Quadratic.implicit(*factored(curvature, self.slots), penalty, rough)
             if rough and whole.intercept and m > FEWEST_ROUNDED and design.is_roundable:
                 means, gram = design.rough_moments(weights)
                 corner = np.array([[weights.sum() + 1e-300]])
                 return Quadratic.explicit(gram, corner, means[None], penalty, start[:m], rough)
         elif penalty.matrix_free:
-            return Quadratic.matrix_free(design, self._class_roots(eta), whole.intercept, penalty)
+            return Quadratic.matrix_free(self._among_classes(eta), penalty)
         elif suits_sweeps(design, penalty, terms := np.log2(2 * self.predictors)):
             entries = design.n * (terms * m * design.entries_per_row / design.p + len(eta) ** 2)
             need_memory(32 * entries, "the curvature between each two classes")
-            roots = self._class_roots(eta)
-            return Quadratic.implicit(*factored(design, self.slots, roots, whole.intercept), penalty, rough)
+            return Quadratic.implicit(*factored(self._among_classes(eta), self.slots), penalty, rough)
         loose = penalty.free & np.isinf(penalty.lower) & np.isinf(penalty.upper)
         return Quadratic.explicit(
             *without_intercepts(self.anchored(self.hessian(eta, rough=rough), loose), m),
@@ -169,21 +167,9 @@ class Restriction:
             rough,
         )
 
-    def _class_roots(self, eta: Floats) -> Floats:
-        """A root of each row's curvature between classes, which is a variance over them.
-
-        So it splits as variances do: a term for the gap between two halves of the classes, and those within
-        each half. A class then has few terms that are not zero."""
-        shares = np.maximum(self.whole.family.mean(eta), 1e-100)
-        roots, spans = np.zeros((len(eta), len(eta) - 1, eta.shape[1])), [(0, len(eta))]
-        for term, (first, last) in enumerate(spans):
-            middle = (first + last) // 2
-            left, right = shares[first:middle].sum(axis=0), shares[middle:last].sum(axis=0)
-            size = np.sqrt(self.whole.weights * left * right / (left + right))
-            roots[first:middle, term] = shares[first:middle] * (size / left)
-            roots[middle:last, term] = shares[middle:last] * (-size / right)
-            spans += [span for span in ((first, middle), (middle, last)) if span[1] - span[0] > 1]
-        return roots
+    def _among_classes(self, eta: Floats) -> RowCurvature:
+        probabilities = np.maximum(self.whole.family.mean(eta), 1e-100)
+        return RowCurvature(self.design, self.whole.intercept, self.whole.weights, probabilities)
 
     def anchored(self, hessian: Floats, loose: Mask) -> Floats:
         """Adding one number to a column's coefficients in all classes changes nothing. Where no penalty

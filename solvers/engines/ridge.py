@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from solvers.design.root import Root
+from solvers.design.curvature import RowCurvature
 from solvers.engines.continuation import certified, resting_point, solve_path
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
@@ -80,7 +80,7 @@ class RidgeSystem:
         if several and self.conjugate:
             found: Curvatures = self.spectrum
         elif p > loss.n and loss.swept:
-            found = Curvatures.of_rows(Root.of(loss.design, np.sqrt(weights)[None, None], loss.intercept), l2)
+            found = Curvatures.of_rows(RowCurvature(loss.design, loss.intercept, weights).root, l2)
         else:
             square, l2 = (self.rotation.loss, self.rotation.l2) if self.rotation else (loss, l2)
             columns = np.arange(square.design.p)

@@ -9,8 +9,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from solvers.design.curvature import RowCurvature
 from solvers.design.factored import FactoredGram
-from solvers.design.root import Root
 from solvers.types.arrays import Floats, Ints, Mask
 
 
@@ -91,7 +91,7 @@ class Penalty(ABC):
         """A solver for the Gram matrix `root @ root.T`."""
         raise NotImplementedError
 
-    def product_solver(self, root: Root) -> IterativeSolver:
+    def product_solver(self, curvature: RowCurvature) -> IterativeSolver:
         """A solver that only multiplies by the design."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.root import Root
+from solvers.design.curvature import RowCurvature
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.penalties.sweeper import MOST_FORMED
 from solvers.types.arrays import Floats, Ints
@@ -20,7 +20,7 @@ MOST_PRODUCTS = 300  # in one step, for each lambda
 
 def worth_in_products(n: int, p: int, classes: int) -> float:
     """What a window's Newton step costs with Hessians and their factors, as fitted to timings."""
-    return (0.024 * (p * classes) ** 2 + 0.005 * n * p * (classes - 1)) / (n + p / 2)
+    return (0.024 * p**2 * classes * (2 * classes - 1) + 0.01 * n * p * (classes - 1)) / (n + p / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,24 +45,23 @@ class ConjugatePenalty(ElasticNetPenalty):
     def plain(self) -> ElasticNetPenalty:
         return ElasticNetPenalty(self.unit, self.lower, self.upper, self.l1, self.l2)
 
-    def product_solver(self, root: Root) -> ConjugateSolver:
-        return ConjugateSolver(self, root)
+    def product_solver(self, curvature: RowCurvature) -> ConjugateSolver:
+        return ConjugateSolver(self, curvature)
 
 
 class ConjugateSolver:
     """As classes separate, rows lose curvature unevenly, and the products mount. It is then `outdone`."""
 
-    def __init__(self, penalty: ConjugatePenalty, root: Root) -> None:
-        self.penalty, self.root = penalty, root
-        flat = root.roots.reshape(len(root.roots), -1)
-        means, self.classes = np.linalg.eigh(flat @ flat.T)
+    def __init__(self, penalty: ConjugatePenalty, curvature: RowCurvature) -> None:
+        self.penalty, self.multiply = penalty, curvature.times
+        means, self.classes = np.linalg.eigh(curvature.total)
         self.curvatures = np.outer(np.where(means > 1e-12 * means.max(), means, 0.0), penalty.spectrum)
         self.last = np.empty((2, 0, m := len(penalty.l2)))
-        worth = worth_in_products(len(root.rows), root.design.p, len(flat))
+        worth = worth_in_products(curvature.design.n, curvature.design.p, len(means))
         self.budget, self.outdone = 1.5 * worth if m <= MOST_FORMED else np.inf, False
 
     def times(self, b: Floats) -> Floats:
-        return self.last[1, -len(b) :] if self._gave(b) else self.root.square_times(b)
+        return self.last[1, -len(b) :] if self._gave(b) else self.multiply(b)
 
     def solve(
         self, linear: Floats, lambdas: Floats, aims: Floats, starts: Floats, reduction: float = 0.0
@@ -80,7 +79,7 @@ class ConjugateSolver:
             spent += len(live)
             current = np.vecdot(residuals[live], scaled := self._scaled(residuals[live], softness[live]))
             along = directions[live] = scaled + (current / previous[live])[:, None] * directions[live]
-            images = self.root.square_times(along) + ridge[live] * along
+            images = self.multiply(along) + ridge[live] * along
             lengths = current / np.vecdot(along, images)
             lengths = np.where(sound := (lengths > 0) & (lengths < np.inf), lengths, 0.0)[:, None]
             b[live] += lengths * along

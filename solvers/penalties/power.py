@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.design.root import Root
+from solvers.design.curvature import RowCurvature
 from solvers.kernels.curves import TINY
 from solvers.penalties.base import IterativeSolver
 from solvers.penalties.curved import CurvedPenalty
@@ -28,14 +28,13 @@ class PowerPenalty(CurvedPenalty):
 
     matrix_free = True
 
-    def product_solver(self, root: Root) -> IterativeSolver:
-        return PowerSolver(self, root)
+    def product_solver(self, curvature: RowCurvature) -> IterativeSolver:
+        return PowerSolver(self, curvature)
 
 
 class PowerSolver:
-    def __init__(self, penalty: CurvedPenalty, root: Root) -> None:
-        self.penalty, self.root, self.patience = penalty, root, MOST_STEPS
-        self.times = root.square_times
+    def __init__(self, penalty: CurvedPenalty, curvature: RowCurvature) -> None:
+        self.penalty, self.times, self.patience = penalty, curvature.times, MOST_STEPS
 
     @np.errstate(all="ignore")
     def solve(
