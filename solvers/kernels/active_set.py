@@ -11,6 +11,7 @@ import numpy as np
 
 from solvers.kernels.cholesky import delete, dot, forward_in_lanes, substitute
 from solvers.kernels.compile import kernel
+from solvers.kernels.conjugate import times
 from solvers.kernels.lanes import LANES
 from solvers.types.arrays import EPS, Floats, Ints
 
@@ -259,22 +260,9 @@ def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floa
 
 @kernel
 def _pull(gram: Floats, c: Floats, b: Floats, pull: Floats) -> None:
-    """`c - G b`, four non-zero coefficients at a time."""
-    m, count = len(b), 0
-    used = np.empty(m + 4, np.int64)
-    for j in range(m):
-        pull[j] = c[j]
-        used[count] = j
-        count += b[j] != 0
-    for u in range(0, count - 3, 4):
-        g0, g1, g2, g3 = gram[used[u]], gram[used[u + 1]], gram[used[u + 2]], gram[used[u + 3]]
-        b0, b1, b2, b3 = b[used[u]], b[used[u + 1]], b[used[u + 2]], b[used[u + 3]]
-        for j in range(m):
-            pull[j] -= b0 * g0[j] + b1 * g1[j] + b2 * g2[j] + b3 * g3[j]
-    for u in range(count - count % 4, count):
-        g0, b0 = gram[used[u]], b[used[u]]
-        for j in range(m):
-            pull[j] -= b0 * g0[j]
+    product = times(gram, b)
+    for j in range(len(b)):
+        pull[j] = c[j] - product[j]
 
 
 @kernel

@@ -99,7 +99,9 @@ def _sweep_all(
 def measure(
     factors: Factors, curvatures: Floats, terms: Any, c: Floats, lambdas: Floats, motion: Motion
 ) -> None:
-    """Bring the products up to date, and with them the worst violations and the momentum."""
+    """Bring the products up to date, and with them the worst violations and the momentum.
+
+    That is the `slope` along the last step over its `bend`; or none, if that step made no `gain`."""
     starts, places, data, q, _, _ = factors
     b, images, products, last_b, _, momentum, worst = motion
     scale, zero, half, far = load(lambdas, 0), splat(0.0), splat(0.5), splat(np.inf)

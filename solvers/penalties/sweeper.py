@@ -119,7 +119,8 @@ class Sweeper:
                     self.last = _Window.of(self.gram.in_single, rows, self.last)
                 else:
                     self.last = _Window.of(self.gram, rows)
-            converged = self.last.gram is not self.gram and self._descend(self.last, MOST_SINGLE, *task)
+            most = min(MOST_SINGLE, self.most // 2)
+            converged = self.last.gram is not self.gram and self._descend(self.last, most, *task)
             if not converged:
                 if self.last.gram is not self.gram:
                     self.last = _Window.of(self.gram, self.last.rows)
@@ -182,10 +183,10 @@ class Sweeper:
             return
         gram, b = self.gram.select(few).formed(), lanes[few].T[:count].copy()
         own = linear[:, few] - window.times()[few].T[:count] + b @ gram
+        solved = in_lanes(self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims))
         moves = np.zeros_like(lanes)
-        moves[few] = in_lanes(self.select(few).solver(gram, b[0]).solve(own, lambdas, 0.01 * aims) - b)
-        lanes += moves
+        moves[few] = solved - lanes[few]
         images += window.gram.images(moves)
         products[:] = window.gram.products(images)
-        last[few] = lanes[few]  # The others keep their momentum.
+        last[few] = lanes[few] = solved  # The others keep their momentum.
         last_images[:] = window.gram.images(last - window.base)
