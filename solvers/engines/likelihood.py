@@ -183,5 +183,5 @@ class Likelihood(Loss):
 
 def suits_products(loss: Loss, columns: int) -> bool:
     """Whether a `ConjugatePenalty` on so many of its columns would be quicker than a plain one."""
-    large = worth_in_products(loss.n, columns, loss.predictors) >= FEWEST_PRODUCTS
-    return large and isinstance(loss, Likelihood) and loss.design.entries_per_row > loss.design.p / 4
+    large = loss.predictors > 1 and worth_in_products(loss.n, columns, loss.predictors) >= FEWEST_PRODUCTS
+    return large and loss.design.entries_per_row > loss.design.p / 4

@@ -20,7 +20,6 @@ from solvers.kernels.passes import Rows
 from solvers.kernels.stride import stride
 from solvers.kernels.window import PATIENCE, SLOTS, WINDOW
 from solvers.penalties.base import LocalSolver, Penalty
-from solvers.penalties.conjugate import ConjugateSolver
 from solvers.types.arrays import Floats
 from solvers.types.watch import Tally, checkpoint
 
@@ -103,9 +102,10 @@ class Newton:
                 verdict, head, stop = stride(state, rows, model, self.noise)
             else:
                 verdict, head, stop = self._step()
-            if isinstance(solver := self.model.solver, ConjugateSolver) and solver.outdone:
-                self.penalty, verdict = solver.penalty.plain, window.STALE
-            if verdict == window.STALE:
+            if self.model.outdone:  # The certificates will show the caller where to go on from.
+                window.admit(state, len(self.lambdas))
+                state.finished[:] = True
+            elif verdict == window.STALE:
                 self._refresh(state.points[stop - 1].copy(), state.points[head])
             elif verdict == window.UNFIT and (
                 self.rough or not np.array_equal(self.centre, state.points[head])
@@ -123,7 +123,9 @@ class Newton:
         `ahead` is the centre's lambda, if that lies beyond the solutions at hand."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
         points, pulls = state.points[recent], state.pulls[recent]
-        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 16
+        # The noise is a worst case. Exact steps end far within it, and others must be told to.
+        margin = 16 * (max(self.m, 1) ** 0.5 if self.penalty.matrix_free else 1)
+        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / margin
         self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
         products = self.model.times(points[:, : self.m])
         state.stiffness[:] = self._stiffness(products, ahead) if ahead else 1.0

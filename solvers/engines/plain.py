@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from solvers.design.matrix import Design
 from solvers.engines.continuation import certified
-from solvers.engines.dependence import SWEPT, VANISHED, null_combination
+from solvers.engines.dependence import VANISHED, null_combination
 from solvers.engines.least_squares import LeastSquares
 from solvers.engines.likelihood import suits_products
 from solvers.engines.loss import Loss
@@ -49,7 +49,7 @@ def solve_plain(
         if ((lower[columns] <= b) & (b <= upper[columns])).all():
             return certified(loss, penalty, replace(point, values=b[None])), root
     if suits_products(loss, len(columns)) and condition < 1e10 and np.isinf([lower, upper]).all():
-        start = _approached(loss, penalty, point, tolerance, start, root)
+        start = _by_products(loss, penalty, point, tolerance, start, root)
         if start.meets(tolerance):
             refuse_separation(loss, penalty, start, thorough)
             return start, root
@@ -64,7 +64,6 @@ def plain_point(
     require_rows(loss, columns)
     if not (loss.swept and _are_independent(loss, columns)):
         return solve_plain(loss, columns, lower, upper, tolerance, start, thorough=False)[0]
-    tolerance = min(tolerance, SWEPT) if isinstance(loss, LeastSquares) else tolerance
     return _descended(loss, *_unpenalized(loss, columns, lower, upper), tolerance, start, thorough=False)
 
 
@@ -88,19 +87,25 @@ def _descended(
     return certified(loss, penalty, point)
 
 
-def _approached(
+def _by_products(
     loss: Loss, penalty: ElasticNetPenalty, point: Path, tolerance: float, start: Path | None, root: Floats
 ) -> Path:
-    """By conjugate gradients, a few digits at a time, since a separation shows long before the last."""
+    """By conjugate gradients, a few digits at a time, since a separation shows long before the last.
+
+    It stops short where Hessians would be quicker."""
     basis, working = lapack.dtrtri(root)[0].T, point.support
     conjugate = ConjugatePenalty.of(penalty.select(working), basis, np.ones(len(root)), np.zeros(len(root)))
-    for aim in (1e-2, 1e-3, 1e-4, 0.5 * tolerance):
+    for aim in (*(loose for loose in (1e-2, 1e-3, 1e-4) if loose > tolerance), tolerance):
         found = loss.minimize(
-            conjugate, working, point.lambdas, np.array([aim * loss.pull_scale]), start or point
+            conjugate, working, point.lambdas, np.array([0.5 * aim * loss.pull_scale]), start or point
         )
-        point = replace(point, intercepts=found.intercepts, values=found.values)
-        refuse_complete_separation(loss, penalty, start := point)
-    return certified(loss, penalty, point)
+        point = start = certified(
+            loss, penalty, replace(point, intercepts=found.intercepts, values=found.values)
+        )
+        refuse_complete_separation(loss, penalty, point)
+        if not point.meets(aim):
+            break
+    return point
 
 
 def _are_independent(loss: Loss, columns: Ints) -> bool:

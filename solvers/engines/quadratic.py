@@ -15,6 +15,7 @@ from solvers.design.matrix import Design
 from solvers.design.sparsity import BRIEFLY, gram_outweighs, has_sparse_gram, sparse_gram
 from solvers.kernels import intercepts, sparse, stride
 from solvers.penalties.base import IterativeSolver, Penalty, QuadraticSolver
+from solvers.penalties.conjugate import ConjugateSolver
 from solvers.penalties.elastic_net import ActiveSetSolver
 from solvers.types.arrays import Floats, Ints
 
@@ -79,6 +80,11 @@ class Quadratic:
         else:
             b = cast(QuadraticSolver, self.solver).solve(goals[:, :m], lambdas, stride.EXACTNESS * aims)
         return intercepts.completed(np.ascontiguousarray(b), goals, self.coupling, self._inverse)
+
+    @property
+    def outdone(self) -> bool:
+        """Whether its solver has become slower than one with Hessians."""
+        return isinstance(self.solver, ConjugateSolver) and self.solver.outdone
 
     @cached_property
     def compiled(self) -> stride.Model | None:

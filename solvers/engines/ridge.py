@@ -2,7 +2,7 @@
 
 Only the penalized columns' span matters, and it has at most `n` dimensions, so a wide problem of
 any family is first rotated into a square one. Sweeps take over on many sparse columns, and a Cholesky factor
-for a lambda or two.
+for a lambda or two. For a large multinomial, the decomposition preconditions conjugate gradients.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from solvers.design.curvature import RowCurvature
-from solvers.engines.continuation import certified, resting_point, solve_path
+from solvers.engines.continuation import certified, resting_point, solve_path, with_waypoints
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
 from solvers.engines.least_squares import LeastSquares
@@ -27,6 +27,7 @@ from solvers.types.path import Path, join, need_path
 
 MOST_WORK = 2e10  # for degrees of freedom that no decomposition could give: about half a second
 FEWEST_FACTORED = 100  # coefficients
+LONGEST_STEP = 0.3  # from one lambda to the next, that conjugate gradients take
 MOST_ROTATED = 1500  # sparse rows, past which sweeps are quicker than a rotation
 LEAST_SWEPT = 1e-4  # penalty, as a share of a usual column's curvature, that sweeps take in a wide problem
 
@@ -77,7 +78,7 @@ class RidgeSystem:
         if isinstance(loss, LeastSquares) and not loss.swept:
             return self.spectrum
         weights, l2 = loss.row_weights() if several else loss.null_curvatures(), self.penalty.l2[:p]
-        if several and self.conjugate:
+        if self.conjugate:
             found: Curvatures = self.spectrum
         elif p > loss.n and loss.swept:
             found = Curvatures.of_rows(RowCurvature(loss.design, loss.intercept, weights).root, l2)
@@ -142,12 +143,12 @@ class RidgeSystem:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
             return solve_by_dual(loss, dual, lambdas, tolerance, start, iterated)
-        closed = (
+        decomposes = (
             self.conjugate
             or loss.design.p > loss.n
             or (isinstance(loss, LeastSquares) and not self._suits_factors(lambdas))
         )
-        if self.swept or not (self.decomposable and closed):
+        if self.swept or not (self.decomposable and decomposes):
             return iterated(lambdas, start)
         if stiff := self._count_swept(lambdas):
             first = iterated(lambdas[:stiff], start)
@@ -206,11 +207,8 @@ class RidgeSystem:
             penalty = ElasticNetPenalty(penalty.unit, -infinite, infinite, 0 * l2, l2)
         if not isinstance(square, LeastSquares):
             resting_point(self.loss, self.penalty)  # refuses separation in the data's own terms
-            if self.conjugate:
-                found = self.spectrum
-                basis = found.basis * (square.spread[: square.design.p] > 0)
-                penalty = ConjugatePenalty.of(penalty, basis, found.values, found.penalized)
-            return solve_path(square, penalty, lambdas, tolerance / 4 if self.rotation else tolerance)
+            solve = self._by_products if self.conjugate else solve_path
+            return solve(square, penalty, lambdas, tolerance / 4 if self.rotation else tolerance)
         basis = self.spectrum.basis
         values = (self.spectrum.inverse(lambdas) * (basis @ square.null_pull)) @ basis
         values[:, square.spread == 0] = 0
@@ -218,6 +216,20 @@ class RidgeSystem:
         return certified(
             square, penalty, replace(null, lambdas=lambdas, support=np.arange(square.size), values=values)
         )
+
+    def _by_products(
+        self, square: Loss, penalty: ElasticNetPenalty, lambdas: Floats, tolerance: float
+    ) -> Path:
+        """By conjugate gradients as far as they go, and from there by Hessians."""
+        found, steps = self.spectrum, with_waypoints(lambdas[0], lambdas, LONGEST_STEP)
+        basis = found.basis * (square.spread[: square.design.p] > 0)
+        conjugate = ConjugatePenalty.of(penalty, basis, found.values, found.penalized)
+        path = solve_path(square, conjugate, steps, tolerance)
+        sound, asked = path.count_within(tolerance), np.flatnonzero(np.isin(steps, lambdas))
+        if sound == len(path):
+            return path if len(steps) == len(lambdas) else path[asked]
+        rest = solve_path(square, penalty, lambdas[asked >= sound], tolerance, path[[sound]])
+        return join([path[asked[asked < sound]], rest])
 
     @cached_property
     def grading(self) -> float:

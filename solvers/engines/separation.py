@@ -46,6 +46,7 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool 
     free = _free(loss, penalty)
     if not len(free) or ((kept := _kept_curvatures(loss, point))[loss.weights > 0] > 2 * FLAT).all():
         return
+    refuse_complete_separation(loss, penalty, point)  # A loose fit may not have gone flat yet.
     suspects = _unheld(loss, free, kept)
     direction = _itself(Restriction(loss, suspects), penalty, point) if len(suspects) else None
     if direction is None and len(suspects) > MANY:

@@ -61,8 +61,8 @@ def descend(
         _push(b, last_b, momentum)
         _push(images, last_images, momentum)
         _sweep_all(factors, route, categories, terms, c, lambdas, b, images, worst)
-        for lane in range(LANES if turn == 0 else 0):
-            aims[lane] = max(aims[lane], reduction * worst[lane])
+        if turn == 0:
+            store(aims, 0, clamp(load(aims, 0), splat(reduction) * load(worst, 0), splat(np.inf)))
         measure(factors, route.curvatures, terms, c, lambdas, motion)
         if not (worst > aims).any():
             return turn + 1
@@ -120,8 +120,8 @@ def measure(
             own = step * (fall + ridge * step)
             longer = clamp(x, zero - x, far) - clamp(old, zero - old, far)
             gain, bend = gain + step * pull + half * own - kink * longer, bend + own
-            free = (x - lower) * (upper - x)
-            slope = slope + step * where_positive(free, clamp(zero, up, zero - down), zero)
+            inside = clamp(x - lower, zero, upper - x)
+            slope = slope + step * where_positive(inside, clamp(zero, up, zero - down), zero)
     store(worst, 0, steepest)
     share = clamp(slope / bend, zero, splat(1.0))
     store(momentum, 0, where_positive(gain, where_positive(share, share, zero), zero))

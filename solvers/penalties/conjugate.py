@@ -1,4 +1,4 @@
-"""Ridge, or no penalty, on so many dense coefficients that Hessians cost more than products with the design.
+"""Ridge, or no penalty, for a dense multinomial whose Hessians cost more than products with the design.
 
 Newton's equations are solved by conjugate gradients. The preconditioner is the Hessian that the rows would
 give if all had their mean curvature, which one decomposition inverts for every lambda and class.
@@ -35,22 +35,21 @@ class ConjugatePenalty(ElasticNetPenalty):
     penalized: Floats
 
     @classmethod
-    def of(cls, plain: ElasticNetPenalty, *decomposition: Floats) -> ConjugatePenalty:
-        return cls(plain.unit, plain.lower, plain.upper, plain.l1, plain.l2, *decomposition)
+    def of(
+        cls, plain: ElasticNetPenalty, basis: Floats, spectrum: Floats, penalized: Floats
+    ) -> ConjugatePenalty:
+        return cls(plain.unit, plain.lower, plain.upper, plain.l1, plain.l2, basis, spectrum, penalized)
 
     def select(self, indices: Ints) -> ElasticNetPenalty:
         return self if len(indices) == len(self.l2) else super().select(indices)
-
-    @property
-    def plain(self) -> ElasticNetPenalty:
-        return ElasticNetPenalty(self.unit, self.lower, self.upper, self.l1, self.l2)
 
     def product_solver(self, curvature: RowCurvature) -> ConjugateSolver:
         return ConjugateSolver(self, curvature)
 
 
 class ConjugateSolver:
-    """As classes separate, rows lose curvature unevenly, and the products mount. It is then `outdone`."""
+    """As classes separate, rows lose curvature unevenly, and the products mount. It is then `outdone`,
+    unless the Hessian is too large to form."""
 
     def __init__(self, penalty: ConjugatePenalty, curvature: RowCurvature) -> None:
         self.penalty, self.multiply = penalty, curvature.times

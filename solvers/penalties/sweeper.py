@@ -18,6 +18,7 @@ BATCH = 8  # sweeps, between which rounding error and nearly equal columns are l
 OVERSHOOT = 1.2  # of each step
 # If columns have a common factor, overshooting slows sweeps; with a strong one, so does any fixed order.
 CORRELATED, SHUFFLED = 1.5, 8.0
+CIRCLING = 0.5  # Slow sweeps with less momentum go round a factor that the columns' sum does not show.
 PATIENCE = 400, 3000  # the least and most sweeps to try; between them, about half the cost of a factor
 MOST_SINGLE = 800  # sweeps in single precision, after which rounding may be what holds them up
 SINGLE = 1e-6  # the least violation that they can reach, as a share of the change that they follow
@@ -90,10 +91,10 @@ class Sweeper:
         self.gram, self.terms, self.select = gram, terms, select
         self.rough = rough and not gram.factors.square  # A square one has short images, so gains little.
         self.curvatures = gram.diagonal / (OVERSHOOT if gram.common_factor < CORRELATED else 1.0)
-        order, seed = np.arange(len(self.curvatures), dtype=np.uint32), np.zeros(1, np.int64)
-        self.route = momentum.Route(
-            self.curvatures, order, seed[: int(gram.common_factor > SHUFFLED)], gram.siblings
-        )
+        order = np.arange(len(self.curvatures), dtype=np.uint32)
+        self.route = momentum.Route(self.curvatures, order, np.zeros(0, np.int64), gram.siblings)
+        if gram.common_factor > SHUFFLED:
+            self._shuffle_from_now()
         work = 80 * gram.matrix.nnz * (5 if gram.categories else 1)  # Slides make a sweep dearer.
         self.most = int(np.clip(len(self.curvatures) ** 3 / (work + 1), *PATIENCE))
         self.hands_over = len(self.curvatures) <= MOST_FORMED
@@ -135,6 +136,10 @@ class Sweeper:
                     return self.solve(linear, lambdas, aims, starts)
         return out
 
+    def _shuffle_from_now(self) -> None:
+        if not (len(self.route.seed) or self.gram.factors.square):  # Slides need the levels side by side.
+            self.route = self.route._replace(seed=np.zeros(1, np.int64))
+
     def _fits_single(self, aims: Floats) -> bool:
         sizes = np.append(aims, self.gram.diagonal[self.gram.diagonal > 0])
         return bool(self.rough and sizes.min() > 1e-20 and sizes.max() < 1e12)
@@ -171,6 +176,8 @@ class Sweeper:
                 if batch.bit_count() == 1:  # Ever more seldom, since the change that is rounded shrinks.
                     window.rebase(self.gram)
                 self._settle(linear, lambdas, aims[:count], window)
+                if batch > 1 and motion.momentum[:count].max() < CIRCLING:
+                    self._shuffle_from_now()
         window.rows = _rows(motion.b, count)
         return converged
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from solvers.engines.loss import needs_screening
 from solvers.engines.plain import plain_point, solve_plain
-from solvers.engines.quadratic import FEWEST_SWEPT
 from solvers.engines.separation import can_separate, refuse_complete_separation, refuse_separation
 from solvers.families.base import Family, Label
 from solvers.kernels.parallel import parallel_map
@@ -125,11 +124,9 @@ def unshrunk_norm(problem: Problem, method: Method, near: Path | None = None) ->
             # A separation among light rows pulls so little that a looser fit would stop short of it.
             weights = problem.sample.weights
             lightest = max(weights.min() / weights.mean(), 1e-6) if can_separate(loss) else 1.0
-            # An outlier leaves its column's other rows as little pull, and a factor's last digits are cheap.
-            factored = loss.design.is_dense or loss.size <= FEWEST_SWEPT
-            tolerance = min(1e-6 * lightest, 1e-10 if factored else 1.0)
-            point = plain_point(loss, columns, *problem.bounds, tolerance, start)
-            if not point.meets(1e-6):
+            # Nearly equal columns, or an outlier, leave directions that pull as little.
+            point = plain_point(loss, columns, *problem.bounds, min(1e-6 * lightest, 1e-10), start)
+            if not point.meets(1e-9):
                 return np.nan
     except Refusal:
         return np.nan

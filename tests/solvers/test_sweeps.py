@@ -141,6 +141,19 @@ def test_momentum_takes_sweeps_to_a_fit_that_nearly_interpolates(post, precision
     assert precisions and path["converged"] and recomputed.max() <= 1e-4
 
 
+def test_sweeps_that_circle_a_hidden_factor_change_their_order(post, precisions, monkeypatch):
+    """A few full rows have loadings of both signs, which cancel in the sum of the columns."""
+    for name, value in {"MOST_FORMED": 0, "FEW": 1, "PATIENCE": (200, 200)}.items():
+        monkeypatch.setattr(sweeper, name, value)
+    monkeypatch.setattr("solvers.path.problem.needs_screening", lambda size, n: True)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 300)) * (random.random((1000, 300)) < 0.02)
+    X[:10] = np.outer(random.normal(size=10), random.choice([-1, 1], 300))
+    method = {"name": "elastic_net", "l1_ratio": 0.01}
+    path, recomputed = sparse_path(post, X, random.normal(size=1000), "gaussian", method=method)
+    assert precisions and path["converged"] and recomputed.max() <= 1e-4
+
+
 @pytest.mark.parametrize("copies", [20, 40])
 def test_a_violation_that_each_sweep_leaves_behind_is_removed(post, precisions, copies):
     """Each copy of a column takes a small step, and together they leave more than any of them met."""
@@ -183,6 +196,20 @@ def test_columns_with_a_strong_common_factor_are_swept_in_random_orders(
     path, recomputed = sparse_path(post, X, y, family)
     assert len(orders) > 10 and path == sparse_path(post, X, y, family)[0]
     assert path["converged"] and recomputed.max() <= 1e-4
+
+
+def test_the_norm_ratio_sees_the_gap_between_nearly_equal_columns(post):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 620)) * (random.random((3000, 620)) < 0.02)
+    X[:, 300] = X[:, 1] * (1 + 1e-4 * random.normal(size=3000))
+    y = 1.0 * random.poisson(np.exp(1 + 0.2 * X[:, 0]))
+    path = sparse_path(post, X, y, "poisson", n_lambdas=4, lambda_min_ratio=0.1, standardize=False)[0]
+    Z, b = np.column_stack([np.ones(3000), X]), np.append(1.0, np.zeros(620))
+    for _ in range(7):
+        mean = np.exp(Z @ b)
+        b += np.linalg.solve(Z.T * mean @ Z, Z.T @ (y - mean))
+    shrunk = sum(abs(each[-1]) for each in path["coefficients"].values())
+    assert path["norm_ratio"][-1] == pytest.approx(shrunk / np.abs(b[1:]).sum(), rel=1e-3)
 
 
 @pytest.mark.parametrize("culprit", [None, "one", "its opposite", "a difference"])
