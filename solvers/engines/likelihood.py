@@ -10,7 +10,7 @@ import numpy as np
 from solvers.design.matrix import Design
 from solvers.engines.loss import NO_HINTS, Evaluation, Hints, Loss, Solutions
 from solvers.engines.newton import Newton
-from solvers.engines.quadratic import without_intercepts
+from solvers.engines.quadratic import MOST_COMPILED, without_intercepts
 from solvers.engines.restriction import Restriction
 from solvers.families.base import Family
 from solvers.penalties.base import Penalty
@@ -183,5 +183,7 @@ class Likelihood(Loss):
 
 def suits_products(loss: Loss, columns: int) -> bool:
     """Whether a `ConjugatePenalty` on so many of its columns would be quicker than a plain one."""
-    large = loss.predictors > 1 and worth_in_products(loss.n, columns, loss.predictors) >= FEWEST_PRODUCTS
+    classes = loss.predictors
+    large = classes > 1 and classes * columns > MOST_COMPILED
+    large &= worth_in_products(loss.n, columns, classes) >= FEWEST_PRODUCTS
     return large and loss.design.entries_per_row > loss.design.p / 4

@@ -22,7 +22,8 @@ def by_products(monkeypatch):
             steps.append(self.outdone)
             return found
 
-        monkeypatch.setattr(likelihood, "FEWEST_PRODUCTS", 0)
+        for name in ("FEWEST_PRODUCTS", "MOST_COMPILED"):
+            monkeypatch.setattr(likelihood, name, 0)
         monkeypatch.setattr(conjugate, "worth_in_products", lambda *_: worth)
         monkeypatch.setattr(conjugate.ConjugateSolver, "solve", watched)
         return steps
