@@ -43,10 +43,12 @@ def draw_response(rng: np.random.Generator, effect: np.ndarray, family: str) -> 
     raise ValueError(f"No generator for the family {family!r}")
 
 
-def sparse_effect(rng: np.random.Generator, X: Matrix, count: int = 20) -> np.ndarray:
+def sparse_effect(
+    rng: np.random.Generator, X: Matrix, count: int = 20, classes: int = N_CLASSES
+) -> np.ndarray:
     """What `count` random columns add to the linear predictor of each class."""
     support = rng.choice(X.shape[1], min(count, X.shape[1]), replace=False)
-    return X[:, support] @ rng.standard_normal((len(support), N_CLASSES))
+    return X[:, support] @ rng.standard_normal((len(support), classes))
 
 
 def synthetic(
@@ -57,6 +59,7 @@ def synthetic(
     *,
     autocorrelated: bool = False,
     weighted: bool = False,
+    classes: int = N_CLASSES,
     seed: int = 0,
     **fields: Any,
 ) -> Problem:
@@ -69,7 +72,7 @@ def synthetic(
     else:
         X *= np.sqrt(1 - correlation)
         X += np.sqrt(correlation) * rng.standard_normal((n, 1))
-    y = draw_response(rng, sparse_effect(rng, X), family)
+    y = draw_response(rng, sparse_effect(rng, X, classes=classes), family)
     if autocorrelated:
         X += rng.uniform(-3, 3, p)
         X *= 10 ** rng.uniform(-2, 2, p)

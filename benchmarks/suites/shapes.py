@@ -20,14 +20,16 @@ SHAPES = {
     "word counts 5000x5000": partial(word_counts, 5000, 5000),
     "100000 rows, eight times 30 levels": partial(levels, 100_000, (30,) * 8),
 }
+MANY_CLASSES = {"dense 3000x100, 30 classes": partial(synthetic, 3000, 100, 0.3, classes=30)}
 FAMILIES = ("gaussian", "binomial", "poisson", "multinomial")
 
 
 def workload(shape: str, family: str, method: str) -> Problem:
-    return with_grid(replace(SHAPES[shape](family), method={"name": method}))
+    return with_grid(replace((SHAPES | MANY_CLASSES)[shape](family), method={"name": method}))
 
 
 CASES = [
     Comparison(f"{shape} {family} {method}", partial(workload, shape, family, method), "path", (GLMNET,), 1)
-    for method, shape, family in product(("lasso", "ridge"), SHAPES, FAMILIES)
+    for method in ("lasso", "ridge")
+    for shape, family in (*product(SHAPES, FAMILIES), *product(MANY_CLASSES, ["multinomial"]))
 ]
