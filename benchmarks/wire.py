@@ -77,7 +77,7 @@ def solution(problem: Problem, answer: dict[str, Any]) -> Solution:
 def _by_class(values: Any, count: int) -> np.ndarray:
     """Lambda × class, from numbers or `{label: value}`, at one lambda or along a path."""
     if isinstance(values, dict):
-        return np.column_stack([values[label] for label in sorted(values)])
+        return np.column_stack([values[label] for label in sorted(values, key=lambda x: (len(x), x))])
     if isinstance(values, list) and isinstance(values[0], dict):
         return np.vstack([_by_class(value, 1) for value in values])
     return np.reshape(values, (count, 1))
