@@ -1,5 +1,6 @@
 """The path loop: any loss and any penalty, from the largest lambda to the smallest."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -98,6 +99,15 @@ def certified(loss: Loss, penalty: Penalty, path: Path, found: Evaluation | None
     """The path with its `kkt` and `deviance` computed from its coefficients."""
     found = found or loss.evaluate(path.support, path.intercepts, path.values)
     return replace(path, kkt=loss.certify(penalty, path, found)[0], deviance=found.deviance)
+
+
+def completed(
+    path: Path, lambdas: Floats, tolerance: float, otherwise: Callable[[Floats, Path], Path]
+) -> Path:
+    """`path` while it meets the tolerance. `otherwise` gets the other `lambdas`, and any try at the first."""
+    if (sound := path.count_within(tolerance)) == len(lambdas):
+        return path
+    return join([path[:sound], otherwise(lambdas[sound:], path[sound : sound + 1])])
 
 
 def with_waypoints(top: float, lambdas: Floats, ratio: float = STEP_RATIO) -> Floats:

@@ -5,13 +5,14 @@ any family is first rotated into a square one. Sweeps take over on many sparse c
 for a lambda or two. For a large multinomial, the decomposition preconditions conjugate gradients.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from solvers.design.curvature import RowCurvature
-from solvers.engines.continuation import certified, resting_point, solve_path, with_waypoints
+from solvers.engines.continuation import certified, completed, resting_point, solve_path, with_waypoints
 from solvers.engines.dual import solve_by_dual
 from solvers.engines.freedom import freedom_by_elimination, freedom_by_inverse
 from solvers.engines.least_squares import LeastSquares
@@ -19,11 +20,12 @@ from solvers.engines.likelihood import Likelihood, suits_products
 from solvers.engines.loss import MOST_UNSCREENED, Loss
 from solvers.engines.spectrum import Curvatures, Rotation, Spectrum
 from solvers.kernels.curves import POWER
+from solvers.penalties.base import Penalty
 from solvers.penalties.conjugate import ConjugatePenalty
 from solvers.penalties.dual import DualPenalty
 from solvers.penalties.elastic_net import ElasticNetPenalty
 from solvers.types.arrays import Floats
-from solvers.types.path import Path, join, need_path
+from solvers.types.path import Path, need_path
 
 MOST_WORK = 2e10  # for degrees of freedom that no decomposition could give: about half a second
 FEWEST_FACTORED = 100  # coefficients
@@ -135,10 +137,7 @@ class RidgeSystem:
         """Unless the path is `reported`, only the smallest lambda is checked on a wide problem's own columns:
         rounding in the rotation matters most there."""
         loss, penalty = self.loss, self.penalty
-
-        def iterated(lambdas: Floats, start: Path | None) -> Path:
-            return solve_path(loss, penalty, lambdas, tolerance, start)
-
+        iterated = _iterating(loss, penalty, tolerance)
         if not self.unbounded:
             bounds, curvatures = (penalty.lower, penalty.upper), loss.curvature * loss.spread**2
             dual = DualPenalty(penalty.unit, *bounds, POWER, 2.0, penalty.l2 / 2, curvatures, False)
@@ -152,10 +151,9 @@ class RidgeSystem:
             return iterated(lambdas, start)
         if stiff := self._count_swept(lambdas):
             first = iterated(lambdas[:stiff], start)
-            sound = first.count_within(tolerance)
-            if sound == len(lambdas):
-                return first
-            return join([first[:sound], self._decomposed(lambdas[sound:], tolerance, reported)])
+            return completed(
+                first, lambdas, tolerance, lambda rest, _: self._decomposed(rest, tolerance, reported)
+            )
         return self._decomposed(lambdas, tolerance, reported)
 
     def _suits_factors(self, lambdas: Floats) -> bool:
@@ -190,10 +188,7 @@ class RidgeSystem:
         ):
             return replace(path, kkt=np.maximum(path.kkt, last))
         path = certified(loss, penalty, path) if self.rotation else path
-        sound = path.count_within(tolerance)
-        if sound == len(path):
-            return path
-        return join([path[:sound], solve_path(loss, penalty, lambdas[sound:], tolerance, path[[sound]])])
+        return completed(path, lambdas, tolerance, _iterating(loss, penalty, tolerance))
 
     def _square_path(self, lambdas: Floats, tolerance: float) -> Path:
         """On the problem's own columns or, if it is wide, on its components."""
@@ -225,11 +220,8 @@ class RidgeSystem:
         basis = found.basis * (square.spread[: square.design.p] > 0)
         conjugate = ConjugatePenalty.of(penalty, basis, found.values, found.penalized)
         path = solve_path(square, conjugate, steps, tolerance)
-        sound, asked = path.count_within(tolerance), np.flatnonzero(np.isin(steps, lambdas))
-        if sound == len(path):
-            return path if len(steps) == len(lambdas) else path[asked]
-        rest = solve_path(square, penalty, lambdas[asked >= sound], tolerance, path[[sound]])
-        return join([path[asked[asked < sound]], rest])
+        path = completed(path, steps, tolerance, _iterating(square, penalty, tolerance))
+        return path if len(steps) == len(lambdas) else path[np.flatnonzero(np.isin(steps, lambdas))]
 
     @cached_property
     def grading(self) -> float:
@@ -241,3 +233,7 @@ class RidgeSystem:
         used = loss.spread * l2 > 0
         stiffness = np.sort(loss.spread[used] ** 2 / l2[used])[-2 * loss.n * loss.predictors :]
         return float(stiffness[-1] / stiffness[0]) if len(stiffness) else 1.0
+
+
+def _iterating(loss: Loss, penalty: Penalty, tolerance: float) -> Callable[[Floats, Path | None], Path]:
+    return lambda lambdas, start: solve_path(loss, penalty, lambdas, tolerance, start)

@@ -48,7 +48,9 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool 
         return
     refuse_complete_separation(loss, penalty, point)  # A loose fit may not have gone flat yet.
     suspects = _unheld(loss, free, kept)
-    direction = _itself(Restriction(loss, suspects), penalty, point) if len(suspects) else None
+    direction = (
+        _itself(Restriction(loss, suspects), penalty, point) if 0 < len(suspects) < len(free) else None
+    )
     if direction is None and len(suspects) > MANY:
         direction = _rectified(Restriction(loss, suspects), penalty, point)
     if direction is None and len(suspects) and len(suspects := _flat_coefficients(loss, suspects, point)):

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.design.curvature import RowCurvature
-from solvers.design.root import Root
 from solvers.kernels.curves import TINY
 from solvers.penalties.curved import CurvedPenalty
 from solvers.penalties.power import KINKED, PowerPenalty
@@ -31,23 +30,21 @@ class DualPenalty(PowerPenalty):
     """For positive lambdas, and no bounds on a coefficient that it leaves free."""
 
     def product_solver(self, curvature: RowCurvature) -> DualSolver:
-        return DualSolver(self, curvature.root)
+        return DualSolver(self, curvature)
 
 
 class DualSolver:
     """Free coefficients have no pull at the solution, which holds `u` to a plane."""
 
-    def __init__(self, penalty: CurvedPenalty, root: Root) -> None:
-        self.penalty, self.root, self.free = penalty, root, np.flatnonzero(penalty.free)
-        self.free_root = root.rows_of(self.free)
+    def __init__(self, penalty: CurvedPenalty, curvature: RowCurvature) -> None:
+        self.penalty, self.times, self.root = penalty, curvature.times, curvature.root
+        self.free = np.flatnonzero(penalty.free)
+        self.free_root = self.root.rows_of(self.free)
         self.free_inverse = np.linalg.pinv(self.free_root, 1e-13)
         self.softness = np.where(penalty.free, 0.0, 1 / (penalty.bend * penalty.weights + penalty.free))
         self.bounded = bool(np.isfinite([penalty.lower, penalty.upper]).any())
         # The decomposition of the Hessian less `I`, at a trace of 1; and the steps that its age has cost.
         self.values, self.vectors, self.waste = np.zeros(0), np.zeros((0, 0)), np.inf
-
-    def times(self, b: Floats) -> Floats:
-        return self.root.dots(self.root.times(b))
 
     @np.errstate(all="ignore")
     def solve(
