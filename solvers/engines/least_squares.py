@@ -155,8 +155,8 @@ class LeastSquares(Loss):
     def null_intercepts(self) -> Floats:
         return np.array([self.y_centre])
 
-    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
-        return self.y_spread + reach
+    def magnitude(self, intercepts: Floats, effects: Floats) -> Floats:
+        return np.asarray(self.y_spread + effects.sum(axis=1))
 
     def _residuals(self, columns: Design, values: Floats, rows: slice) -> tuple[Floats, Floats]:
         """These rows' share of each deviance, and their weighted residuals."""

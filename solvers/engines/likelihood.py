@@ -147,8 +147,11 @@ class Likelihood(Loss):
             if not (here := replace(self, so_far=point[0]))._typical[0] < before / 100:
                 return here
 
-    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
+    def magnitude(self, intercepts: Floats, effects: Floats) -> Floats:
+        """The coefficients' roundings add up as independent errors do. Those of a sum over them mostly
+        average out over the rows."""
         score, curvature = self._typical
+        reach = np.sqrt(np.vecdot(effects, effects)) + effects.sum(axis=1) / 8
         return np.asarray(score + curvature * (np.abs(intercepts).max(axis=1, initial=0.0) + reach))
 
     def _solved(

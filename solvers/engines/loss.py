@@ -114,8 +114,8 @@ class Loss(ABC):
         """The intercepts of the model with no features."""
 
     @abstractmethod
-    def magnitude(self, intercepts: Floats, reach: Floats) -> Floats:
-        """The size of the terms in a unit column's pull, where `reach` is `sum(spread |b|)`."""
+    def magnitude(self, intercepts: Floats, effects: Floats) -> Floats:
+        """The size of the terms in a unit column's pull, at points whose `effects` are `spread |b|`."""
 
     @property
     def size(self) -> int:
@@ -190,13 +190,13 @@ class Loss(ABC):
 
     def noise(self, support: Ints, intercepts: Floats, values: Floats) -> Floats:
         """The rounding error in a unit column's pull, at each point."""
-        terms = self.magnitude(intercepts, np.abs(values) @ self.spread[support])
+        terms = self.magnitude(intercepts, np.abs(values) * self.spread[support])
         return np.fmin(ROUNDINGS * EPS * terms, self._most_noise)
 
     @cached_property
     def _most_noise(self) -> float:
         """Coefficients that have run away must not excuse their own violations."""
-        return MOST_NOISE * float(self.magnitude(np.ones((1, 1)), np.zeros(1))[0])
+        return MOST_NOISE * float(self.magnitude(np.ones((1, 1)), np.zeros((1, 0)))[0])
 
     def yardstick(self, penalty: Penalty, lambdas: Floats) -> Floats:
         """What `kkt` divides by: lambda, or `pull_scale` where lambda is zero."""

@@ -123,9 +123,7 @@ class Newton:
         `ahead` is the centre's lambda, if that lies beyond the solutions at hand."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
         points, pulls = state.points[recent], state.pulls[recent]
-        # The noise is a worst case. Exact steps end far within it, and others must be told to.
-        margin = 16 * (max(self.m, 1) ** 0.5 if self.penalty.matrix_free else 1)
-        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / margin
+        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 8
         self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
         products = self.model.times(points[:, : self.m])
         state.stiffness[:] = self._stiffness(products, ahead) if ahead else 1.0

@@ -15,6 +15,8 @@ WINDOW, SLOTS = 8, 12  # the usual and the most lambdas in a window
 SPAN = 0.3  # of the leading lambda: lower ones share little with it, and fill only half a window
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_STALLS = 8
+NOISIEST = 1e4  # times its usual rounding, that an objective may be off by
+UNAVOIDABLE = 1 / 32  # of the noise in a pull
 
 # The counters: the window's size, and the lambdas started; the Hessian's passes, the evaluations that it has
 # taken beyond two a lambda, and how many a new one is worth; and the passes that one lambda is allowed.
@@ -41,6 +43,7 @@ class Window(NamedTuple):
     stalls: Ints
     remembered: Ints  # sound tries in a row under the present Hessian
     finished: Mask
+    excused: Mask  # whether the point meets its aim but for what may be rounding error
     plain: Mask  # whether the goal is a plain Newton step from the point
     sound: Mask  # whether the last try was a whole step, and kept
     counters: Ints  # for the whole
@@ -50,7 +53,7 @@ class Window(NamedTuple):
         count = len(lambdas)
         points, pulls, goals = np.zeros((3, count, size))
         numbers, rings = np.full((3, count), np.inf), np.empty((2, min(SLOTS, count), MEMORY + 1, size))
-        counts = *np.zeros((3, count), np.int64), *np.zeros((3, count), bool), np.zeros(6, np.int64)
+        counts = *np.zeros((3, count), np.int64), *np.zeros((4, count), bool), np.zeros(6, np.int64)
         return Window._make(
             (lambdas, aims, points, pulls, *numbers, goals, *rings, *np.ones((2, count)), *counts)
         )
@@ -106,20 +109,28 @@ def judge(
     violations: Floats,
     noise: Floats,
 ) -> None:
-    """Keep the trial points that converge or gain. A plain step that loses is tried shorter next time."""
+    """Keep the trial points that converge or gain. A plain step that loses is tried shorter next time.
+
+    Within the `noise`, a lambda goes on only while its violations shrink."""
     for u in range(len(points)):
         k, objective, aim = first + u, losses[u] + penalties[u], state.aims[first + u]
-        worst, checksum = 0.0, objective
+        worst, beyond, checksum = 0.0, 0.0, objective
         state.sound[k] = False
         if state.finished[k]:
             continue
         for j in range(points.shape[1]):
-            worst = max(worst, (violations[u, j] if j < violations.shape[1] else abs(pulls[u, j])) - noise[j])
+            violation = violations[u, j] if j < violations.shape[1] else abs(pulls[u, j])
+            worst, beyond = max(worst, violation - UNAVOIDABLE * noise[j]), max(beyond, violation - noise[j])
             checksum += pulls[u, j]
         gain = state.objectives[k] - objective
         rounding = 1e-13 * (abs(state.objectives[k]) + abs(state.losses[k]))
+        # Where large terms cancel, the objective is noisier than that, and the violations are a better guide.
+        allowed = rounding * (NOISIEST if worst < state.worst[k] else 1.0)
         state.passes[k] += 1
-        if np.isfinite(checksum) and (worst <= aim or gain >= -rounding):
+        if state.excused[k] and not (np.isfinite(checksum) and beyond <= aim and worst < state.worst[k]):
+            state.finished[k] = state.plain[k]
+        elif np.isfinite(checksum) and (beyond <= aim or gain >= -allowed):
+            state.excused[k] = beyond <= aim
             state.stalls[k] = 0 if gain > rounding or worst < 0.9 * state.worst[k] else state.stalls[k] + 1
             state.finished[k], state.sound[k] = worst <= aim, state.damping[k] == 1
             state.losses[k], state.objectives[k] = losses[u], objective

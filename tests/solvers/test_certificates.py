@@ -35,6 +35,16 @@ def test_paths_and_fits_meet_their_tolerance(post, family, shape):
         assert kkt(body, fit, family) <= 1.01e-8
 
 
+@pytest.mark.parametrize(("family", "floor"), [("logit", 5e-7), ("multinomial", 2e-7), ("poisson", 1e-5)])
+def test_a_tolerance_below_rounding_error_gets_what_float64_allows(post, family, floor):
+    """With no intercept, columns far from zero make that error large."""
+    for seed in range(5):
+        X, y = draw(seed, 150, 100, family)
+        body = request(X + 1000, y, family, method="ridge", intercept=False, tolerance=1e-10)
+        path = post("/v1/path", body | {"lambdas": [0.1, 0.03, 0.01, 0.003, 0.001]})
+        assert path["converged"] and kkt(body, path, family).max() < floor
+
+
 @pytest.mark.parametrize("family", ["gaussian", "logit", "multinomial", "gamma"])
 @pytest.mark.parametrize("correlation", [0.3, 0.999])
 def test_sweeps_reach_the_same_tolerance(post, monkeypatch, family, correlation):
