@@ -61,16 +61,18 @@ def main() -> int:
     failed = False
     for name, (suite, cases) in chosen.items():
         rows: list[Row] = []
-        for case in cases:
-            log(case.name)
-            try:
-                rows.append({"case": case.name} | case.run(settings))
-            except ServerError as error:
-                log(f"  {error}")
-                rows.append({"case": case.name, "shrinkd": "failed"})
-                failed = True
-        table = markdown(getattr(suite, "report", list)(rows))
-        print(f"\n## {name.replace('_', ' ').capitalize()}\n\n{suite.__doc__}\n\n{table}", flush=True)
+        try:
+            for case in cases:
+                log(case.name)
+                try:
+                    rows.append({"case": case.name} | case.run(settings))
+                except ServerError as error:
+                    log(f"  {error}")
+                    rows.append({"case": case.name, "shrinkd": "failed"})
+                    failed = True
+        finally:  # A run that is stopped still shows what it has measured.
+            table = markdown(getattr(suite, "report", list)(rows))
+            print(f"\n## {name.replace('_', ' ').capitalize()}\n\n{suite.__doc__}\n\n{table}", flush=True)
     return int(failed)
 
 

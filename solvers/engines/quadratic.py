@@ -103,7 +103,8 @@ def without_intercepts(hessian: Floats, m: int) -> tuple[Floats, Floats, Floats]
     """The Schur complement for the first `m` entries, the intercepts' corner, and their coupling."""
     corner = hessian[m:, m:] + 1e-300 * np.eye(len(hessian) - m)
     coupling = np.ascontiguousarray(divide(corner, hessian[m:, :m]))
-    return intercepts.complement(hessian, coupling), corner, coupling
+    fitted = np.dot(hessian[:m, m:], coupling)
+    return np.subtract(hessian[:m, :m], fitted, out=fitted), corner, coupling
 
 
 def suits_sweeps(design: Design, penalty: Penalty, terms: float = 1) -> bool:

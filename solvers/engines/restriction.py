@@ -204,18 +204,28 @@ class Restriction:
         need_square(m + self.predictors)
         hessian = np.zeros((m + self.predictors, m + self.predictors))
         alike = self.design.gram(rows, weights) if level else None
-        for pair in combinations(range(self.predictors), 2):
-            owned, between = [np.flatnonzero(predictor == k) for k in pair], -curvature(*pair)
+        owned = [np.flatnonzero(predictor == k) for k in range(self.predictors)]
+
+        def contrast(pair: tuple[int, int]) -> tuple[Floats, Ints, int, Ints]:
+            columns, between = [column[owned[k]] for k in pair], -curvature(*pair)
             if alike is None:
-                used = np.union1d(*(column[own] for own in owned))
+                used = np.union1d(*columns)
                 gram = _gram(self.design.select(used), rows, weights * between, rough)
             else:
                 used, gram = np.arange(len(self.columns)), alike * between[0]
-            at = np.concatenate([np.append(own, m + k) for k, own in zip(pair, owned, strict=True)])
-            within = np.concatenate(
-                [np.append(np.searchsorted(used, column[own]), len(used)) for own in owned]
+            within = np.concatenate([np.append(np.searchsorted(used, own), len(used)) for own in columns])
+            return (
+                gram,
+                within,
+                len(columns[0]) + 1,
+                np.concatenate([np.append(owned[k], m + k) for k in pair]),
             )
-            add_contrast(gram, within, len(owned[0]) + 1, at, hessian)
+
+        pairs = list(combinations(range(self.predictors), 2))
+        work = len(rows) * self.design.entries_per_row * (m / self.predictors) / 4  # of each pair
+        for some in chunks(slice(0, len(pairs)), self.predictors):
+            for found in parallel_map(contrast, pairs[some], work):
+                add_contrast(*found, hessian)
         return hessian
 
     @cached_property

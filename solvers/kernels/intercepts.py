@@ -6,24 +6,8 @@
 
 import numpy as np
 
-from solvers.kernels.compile import brief_kernel, kernel
+from solvers.kernels.compile import brief_kernel
 from solvers.types.arrays import Floats
-
-
-@kernel
-def complement(hessian: Floats, coupling: Floats) -> Floats:
-    """`hessian[:m, :m] - hessian[:m, m:] @ coupling`, in one pass."""
-    m = coupling.shape[1]
-    out = np.empty((m, m))
-    for i in range(m):
-        row, source = out[i], hessian[i]
-        for j in range(m):
-            row[j] = source[j]
-        for k in range(len(coupling)):
-            share, other = source[m + k], coupling[k]
-            for j in range(m):
-                row[j] -= share * other[j]
-    return out
 
 
 @brief_kernel
