@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernels.cholesky import delete, dot, forward_in_lanes, substitute
-from solvers.kernels.compile import kernel
+from solvers.kernels.compile import inlined, kernel
 from solvers.kernels.conjugate import times
 from solvers.kernels.lanes import LANES
 from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
 PIVOT_FLOOR = 1e-14
+LOOSE = 1e-13  # an aim, as a share of the terms in a pull
 # The counters: the number of members; iterations spent on a ridge that is out of date; and windows solved.
 SIZE, WASTE, WINDOWS = range(3)
 
@@ -29,11 +30,13 @@ class ActiveSet(NamedTuple):
     ridge: Floats
     signs: Floats
     counters: Ints
+    last: Floats  # the last solution, and its product with `G`
 
 
 def empty_set(m: int) -> ActiveSet:
     factor = np.empty((m, (m + 11) // 16 * 16 + 8))  # The odd width keeps rows from sharing cache sets.
-    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), np.zeros(3, np.int64))
+    counters, last = np.zeros(3, np.int64), np.zeros((2, m))
+    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), counters, last)
 
 
 @kernel
@@ -63,7 +66,12 @@ def solve(
     backward = len(linear) > 1 and active.counters[WINDOWS] % 2 == 1
     active.counters[WINDOWS] += len(linear) > 1
     row = len(linear) - 1 if backward else 0
-    _pull(gram, linear[row], b, pull)
+    moved = False
+    for j in range(m):
+        pull[j] = linear[row, j] - active.last[1, j]
+        moved |= b[j] != active.last[0, j]
+    if moved:
+        _pull(gram, linear[row], b, pull)
     for k in np.arange(len(lambdas))[:: -1 if backward else 1]:
         earlier, row = row, min(k, len(linear) - 1)
         # The pull is linear in lambda between kinks, which tells who is about to enter.
@@ -78,7 +86,8 @@ def solve(
         lasso, ridge = lambdas[k] * l1, lambdas[k] * l2
         _descend(gram, linear[row], lasso, ridge, lower, upper, aims[k], roots, b, pull, guess, active)
         for j in range(m):
-            out[k, j], products[k, j] = b[j], linear[row, j] - pull[j]
+            out[k, j] = active.last[0, j] = b[j]
+            products[k, j] = active.last[1, j] = linear[row, j] - pull[j]
     return products
 
 
@@ -139,8 +148,11 @@ def _descend(
             for i in range(entering):
                 queue[inside + i] = queue[m - resting + i]
             _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
-        _move(gram, l1, l2, lower, upper, aim, b, pull, active)
-        _pull(gram, c, b, pull)
+        exact = _move(gram, l1, l2, lower, upper, aim, b, pull, active)
+        if exact and 2 * active.counters[SIZE] > m and _is_loose(aim, roots, b):
+            _pull_at_minimum(gram, c, l1, l2, b, pull, active)
+        else:
+            _pull(gram, c, b, pull)
 
 
 @kernel
@@ -166,8 +178,9 @@ def _move(
     b: Floats,
     pull: Floats,
     active: ActiveSet,
-) -> None:
-    """Take the free coefficients to their minimum, releasing those that reach a kink on the way."""
+) -> bool:
+    """Take the free coefficients to their minimum, releasing those that reach a kink on the way. Returns
+    whether they are there but for rounding."""
     members, size = active.members, active.counters[SIZE]
     slope, step, stops = np.empty(size), np.empty(size), np.empty(size)
     blocked = np.empty(size, np.int64)
@@ -175,7 +188,7 @@ def _move(
         j = members[i]
         slope[i] = pull[j] - l1[j] * active.signs[i] - l2[j] * b[j]
     while size > 0:
-        _newton(l2, slope[:size], aim, active, step[:size])
+        exact = _newton(l2, slope[:size], aim, active, step[:size])
         count, reach, gain = 0, 1.0, 0.0
         for i in range(size):
             j = members[i]
@@ -187,7 +200,7 @@ def _move(
                 reach = min(reach, (stops[count] - b[j]) / step[i])
                 count += 1
         if not np.isfinite(gain):
-            return
+            break
         # Clipping the whole step releases many at once. It costs `overshoot`, against `gain`.
         overshoot = 0.0
         for u in range(count):
@@ -208,7 +221,7 @@ def _move(
             b[members[i]] += length * step[i]
             slope[i] *= 1 - length
         if count == 0:
-            return
+            return exact
         for u in range(count - 1, -1, -1):
             if blocked[u] >= 0:
                 j = members[blocked[u]]
@@ -219,12 +232,14 @@ def _move(
                 _remove(blocked[u], active)
                 for i in range(size):
                     slope[i] += past * gram[j, members[i]]
+    return False
 
 
 @kernel
-def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floats) -> None:
+def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floats) -> bool:
     """Solve `(G + diag(l2)) step = slope`. The ridge moves with lambda, so the factor may be of an
-    earlier one: it then preconditions conjugate gradients, which need no product with `G`."""
+    earlier one: it then preconditions conjugate gradients, which need no product with `G`. Returns
+    whether it is not."""
     size = len(slope)
     drift, stale = np.empty(size), False
     for i in range(size):
@@ -233,7 +248,7 @@ def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floa
         step[i] = slope[i]
     if not stale:
         substitute(active.factor, step)
-        return
+        return True
     residual, z, direction, image = slope.copy(), np.empty(size), np.zeros(size), np.zeros(size)
     previous = np.inf
     step[:] = 0.0
@@ -256,6 +271,7 @@ def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floa
         active.counters[WASTE] += iteration > 2
         if worst <= 0.5 * aim:
             break
+    return False
 
 
 @kernel
@@ -263,6 +279,29 @@ def _pull(gram: Floats, c: Floats, b: Floats, pull: Floats) -> None:
     product = times(gram, b)
     for j in range(len(b)):
         pull[j] = c[j] - product[j]
+
+
+@inlined
+def _is_loose(aim: float, roots: Floats, b: Floats) -> bool:
+    """Whether the rounding of a step is too small to matter to this aim."""
+    longest = magnitude = 0.0
+    for j in range(len(b)):
+        longest, magnitude = max(longest, roots[j]), magnitude + roots[j] * abs(b[j])
+    return aim > LOOSE * longest * magnitude
+
+
+@kernel
+def _pull_at_minimum(
+    gram: Floats, c: Floats, l1: Floats, l2: Floats, b: Floats, pull: Floats, active: ActiveSet
+) -> None:
+    """There the penalty balances each member's pull, so only the others' rows of `G` are read."""
+    resting = np.ones(len(b), np.bool_)
+    for i in range(active.counters[SIZE]):
+        j = active.members[i]
+        pull[j], resting[j] = l1[j] * active.signs[i] + l2[j] * b[j], False
+    for j in range(len(b)):
+        if resting[j]:
+            pull[j] = c[j] - dot(gram[j], b, len(b))
 
 
 @kernel
