@@ -123,7 +123,8 @@ class Newton:
         `ahead` is the centre's lambda, if that lies beyond the solutions at hand."""
         state, recent = self.state, slice(max(self.started - 3 * WINDOW, 0), self.started)
         points, pulls = state.points[recent], state.pulls[recent]
-        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 8
+        # Half of what a certificate excuses, which leaves room for the rounding of its own check.
+        self.centre, self.noise = centre, self.loss.noise(start[None])[0] / 2
         self.model = self.loss.quadratic(self.penalty, centre, start, self.rough)
         products = self.model.times(points[:, : self.m])
         state.stiffness[:] = self._stiffness(products, ahead) if ahead else 1.0

@@ -207,6 +207,7 @@ class Restriction:
         owned = [np.flatnonzero(predictor == k) for k in range(self.predictors)]
 
         def contrast(pair: tuple[int, int]) -> tuple[Floats, Ints, int, Ints]:
+            """What `add_contrast` takes."""
             columns, between = [column[owned[k]] for k in pair], -curvature(*pair)
             if alike is None:
                 used = np.union1d(*columns)
@@ -223,7 +224,7 @@ class Restriction:
 
         pairs = list(combinations(range(self.predictors), 2))
         work = len(rows) * self.design.entries_per_row * (m / self.predictors) / 4  # of each pair
-        for some in chunks(slice(0, len(pairs)), self.predictors):
+        for some in chunks(slice(0, len(pairs)), self.predictors):  # All at once would outgrow the Hessian.
             for found in parallel_map(contrast, pairs[some], work):
                 add_contrast(*found, hessian)
         return hessian

@@ -48,9 +48,8 @@ def refuse_separation(loss: Loss, penalty: Penalty, point: Path, thorough: bool 
         return
     refuse_complete_separation(loss, penalty, point)  # A loose fit may not have gone flat yet.
     suspects = _unheld(loss, free, kept)
-    direction = (
-        _itself(Restriction(loss, suspects), penalty, point) if 0 < len(suspects) < len(free) else None
-    )
+    fewer = 0 < len(suspects) < len(free)  # than have just been tried
+    direction = _itself(Restriction(loss, suspects), penalty, point) if fewer else None
     if direction is None and len(suspects) > MANY:
         direction = _rectified(Restriction(loss, suspects), penalty, point)
     if direction is None and len(suspects) and len(suspects := _flat_coefficients(loss, suspects, point)):

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernels.cholesky import delete, dot, forward_in_lanes, substitute
-from solvers.kernels.compile import inlined, kernel
+from solvers.kernels.compile import kernel
 from solvers.kernels.conjugate import times
 from solvers.kernels.lanes import LANES
 from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
 PIVOT_FLOOR = 1e-14
-LOOSE = 1e-13  # an aim, as a share of the terms in a pull
+LOOSE = 1e-14  # the least aim, as a share of the `drift`, to which that does not matter
 # The counters: the number of members; iterations spent on a ridge that is out of date; and windows solved.
 SIZE, WASTE, WINDOWS = range(3)
 
@@ -30,13 +30,14 @@ class ActiveSet(NamedTuple):
     ridge: Floats
     signs: Floats
     counters: Ints
-    last: Floats  # the last solution, and its product with `G`
+    known: Floats  # the last solution, and its product with `G`
+    drift: Floats  # one number: the size of the terms rounded since that product was last computed in full
 
 
 def empty_set(m: int) -> ActiveSet:
     factor = np.empty((m, (m + 11) // 16 * 16 + 8))  # The odd width keeps rows from sharing cache sets.
-    counters, last = np.zeros(3, np.int64), np.zeros((2, m))
-    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), counters, last)
+    rest = np.zeros(3, np.int64), np.zeros((2, m)), np.zeros(1)
+    return ActiveSet(factor, np.empty(m, np.int64), np.empty(m), np.empty(m), *rest)
 
 
 @kernel
@@ -68,8 +69,8 @@ def solve(
     row = len(linear) - 1 if backward else 0
     moved = False
     for j in range(m):
-        pull[j] = linear[row, j] - active.last[1, j]
-        moved |= b[j] != active.last[0, j]
+        pull[j] = linear[row, j] - active.known[1, j]
+        moved |= b[j] != active.known[0, j]
     if moved:
         _pull(gram, linear[row], b, pull)
     for k in np.arange(len(lambdas))[:: -1 if backward else 1]:
@@ -86,8 +87,8 @@ def solve(
         lasso, ridge = lambdas[k] * l1, lambdas[k] * l2
         _descend(gram, linear[row], lasso, ridge, lower, upper, aims[k], roots, b, pull, guess, active)
         for j in range(m):
-            out[k, j] = active.last[0, j] = b[j]
-            products[k, j] = active.last[1, j] = linear[row, j] - pull[j]
+            out[k, j] = active.known[0, j] = b[j]
+            products[k, j] = active.known[1, j] = linear[row, j] - pull[j]
     return products
 
 
@@ -108,7 +109,9 @@ def _descend(
 ) -> None:
     m = len(b)
     free, keys, queue, signs = np.zeros(m, np.bool_), np.empty(m), np.empty(m, np.int64), np.empty(m)
-    best, stalls = np.inf, 0
+    best, stalls, longest = np.inf, 0, 0.0
+    for j in range(m):
+        longest = max(longest, roots[j])
     for turn in range(100 + 4 * m):
         if active.counters[WASTE] * 30 > active.counters[SIZE]:
             active.counters[SIZE] = active.counters[WASTE] = 0
@@ -149,9 +152,13 @@ def _descend(
                 queue[inside + i] = queue[m - resting + i]
             _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
         exact = _move(gram, l1, l2, lower, upper, aim, b, pull, active)
-        if exact and 2 * active.counters[SIZE] > m and _is_loose(aim, roots, b):
+        active.drift[0] += longest * magnitude
+        for j in range(m):
+            active.drift[0] += longest * roots[j] * abs(b[j])
+        if exact and 2 * active.counters[SIZE] > m and LOOSE * active.drift[0] < aim:
             _pull_at_minimum(gram, c, l1, l2, b, pull, active)
         else:
+            active.drift[0] = 0.0
             _pull(gram, c, b, pull)
 
 
@@ -239,7 +246,7 @@ def _move(
 def _newton(l2: Floats, slope: Floats, aim: float, active: ActiveSet, step: Floats) -> bool:
     """Solve `(G + diag(l2)) step = slope`. The ridge moves with lambda, so the factor may be of an
     earlier one: it then preconditions conjugate gradients, which need no product with `G`. Returns
-    whether it is not."""
+    whether the factor was up to date, so that the step is exact."""
     size = len(slope)
     drift, stale = np.empty(size), False
     for i in range(size):
@@ -279,15 +286,6 @@ def _pull(gram: Floats, c: Floats, b: Floats, pull: Floats) -> None:
     product = times(gram, b)
     for j in range(len(b)):
         pull[j] = c[j] - product[j]
-
-
-@inlined
-def _is_loose(aim: float, roots: Floats, b: Floats) -> bool:
-    """Whether the rounding of a step is too small to matter to this aim."""
-    longest = magnitude = 0.0
-    for j in range(len(b)):
-        longest, magnitude = max(longest, roots[j]), magnitude + roots[j] * abs(b[j])
-    return aim > LOOSE * longest * magnitude
 
 
 @kernel

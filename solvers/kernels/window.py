@@ -16,7 +16,7 @@ SPAN = 0.3  # of the leading lambda: lower ones share little with it, and fill o
 PATIENCE = 6  # passes that the leading lambda waits before it gets a Hessian of its own
 MOST_STALLS = 8
 NOISIEST = 1e4  # times its usual rounding, that an objective may be off by
-UNAVOIDABLE = 1 / 32  # of the noise in a pull
+UNAVOIDABLE = 1 / 128  # the share of the `noise` that no further step is spent on
 
 # The counters: the window's size, and the lambdas started; the Hessian's passes, the evaluations that it has
 # taken beyond two a lambda, and how many a new one is worth; and the passes that one lambda is allowed.
@@ -29,7 +29,9 @@ class Window(NamedTuple):
 
     lambdas: Floats
     aims: Floats
-    points: Floats  # the best so far, with its pull, loss, objective and least violation
+    points: (
+        Floats  # the last that was kept, with its pull, loss and objective; and the least violation of any
+    )
     pulls: Floats
     losses: Floats
     objectives: Floats
@@ -114,23 +116,26 @@ def judge(
     Within the `noise`, a lambda goes on only while its violations shrink."""
     for u in range(len(points)):
         k, objective, aim = first + u, losses[u] + penalties[u], state.aims[first + u]
-        worst, beyond, checksum = 0.0, 0.0, objective
+        worst, unexcused, checksum = 0.0, 0.0, objective
         state.sound[k] = False
         if state.finished[k]:
             continue
         for j in range(points.shape[1]):
             violation = violations[u, j] if j < violations.shape[1] else abs(pulls[u, j])
-            worst, beyond = max(worst, violation - UNAVOIDABLE * noise[j]), max(beyond, violation - noise[j])
+            worst, unexcused = (
+                max(worst, violation - UNAVOIDABLE * noise[j]),
+                max(unexcused, violation - noise[j]),
+            )
             checksum += pulls[u, j]
         gain = state.objectives[k] - objective
         rounding = 1e-13 * (abs(state.objectives[k]) + abs(state.losses[k]))
         # Where large terms cancel, the objective is noisier than that, and the violations are a better guide.
         allowed = rounding * (NOISIEST if worst < state.worst[k] else 1.0)
         state.passes[k] += 1
-        if state.excused[k] and not (np.isfinite(checksum) and beyond <= aim and worst < state.worst[k]):
-            state.finished[k] = state.plain[k]
-        elif np.isfinite(checksum) and (beyond <= aim or gain >= -allowed):
-            state.excused[k] = beyond <= aim
+        if state.excused[k] and not (np.isfinite(checksum) and unexcused <= aim and worst < state.worst[k]):
+            state.finished[k] = state.plain[k]  # After a mixed goal, a plain step gets its turn.
+        elif np.isfinite(checksum) and (unexcused <= aim or gain >= -allowed):
+            state.excused[k] = unexcused <= aim
             state.stalls[k] = 0 if gain > rounding or worst < 0.9 * state.worst[k] else state.stalls[k] + 1
             state.finished[k], state.sound[k] = worst <= aim, state.damping[k] == 1
             state.losses[k], state.objectives[k] = losses[u], objective
