@@ -14,6 +14,8 @@ from solvers.kernels.sweeps import Factors, penalty_at, product, recentre, slide
 from solvers.types.arrays import Floats, Ints
 
 STEADY = 0.75  # momentum, above which a new order would lose more of it than it gains
+BRISK = 0.6  # momentum that is worth a measure after every sweep
+FAR = 2.5  # times its aim: a sweep that meets such a violation will leave one over the aim
 
 
 class Route(NamedTuple):
@@ -55,17 +57,25 @@ def descend(
     The `aims` rise to the `reduction` of what the first sweep meets. `categories` is None, or their ends and
     whether each column leads them."""
     b, images, _, last_b, last_images, momentum, worst = motion
+    plain, earlier = False, np.inf
     for turn in range(most):
         if len(route.seed) and momentum[0] < STEADY:
             _shuffle(route.order, route.seed)
-        _push(b, last_b, momentum)
-        _push(images, last_images, momentum)
+        if not plain:
+            _push(b, last_b, momentum)
+            _push(images, last_images, momentum)
         _sweep_all(factors, route, categories, terms, c, lambdas, b, images, worst)
         if turn == 0:
             store(aims, 0, clamp(load(aims, 0), splat(reduction) * load(worst, 0), splat(np.inf)))
-        measure(factors, route.curvatures, terms, c, lambdas, motion)
-        if not (worst > aims).any():
-            return turn + 1
+        # A measure can cost as much as a sweep. With little momentum and far to go, it waits for a second
+        # sweep, and then for as long as they gain quickly.
+        distance = (worst / (aims + 1e-300)).max()
+        worthwhile = distance < earlier / 2 if plain else momentum[0] < BRISK
+        plain, earlier = worthwhile and distance > FAR and turn + 1 < most, distance
+        if not plain:
+            measure(factors, route.curvatures, terms, c, lambdas, motion)
+            if not (worst > aims).any():
+                return turn + 1
     return most
 
 
