@@ -71,7 +71,7 @@ def descend(
         # sweep, and then for as long as they gain quickly.
         distance = (worst / (aims + 1e-300)).max()
         worthwhile = distance < earlier / 2 if plain else momentum[0] < BRISK
-        plain, earlier = worthwhile and distance > FAR and turn + 1 < most, distance
+        plain, earlier = bool(worthwhile and distance > FAR and turn + 1 < most), distance
         if not plain:
             measure(factors, route.curvatures, terms, c, lambdas, motion)
             if not (worst > aims).any():
