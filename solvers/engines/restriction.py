@@ -215,12 +215,8 @@ class Restriction:
             else:
                 used, gram = np.arange(len(self.columns)), alike * between[0]
             within = np.concatenate([np.append(np.searchsorted(used, own), len(used)) for own in columns])
-            return (
-                gram,
-                within,
-                len(columns[0]) + 1,
-                np.concatenate([np.append(owned[k], m + k) for k in pair]),
-            )
+            at = np.concatenate([np.append(owned[k], m + k) for k in pair])
+            return gram, within, len(columns[0]) + 1, at
 
         pairs = list(combinations(range(self.predictors), 2))
         work = len(rows) * self.design.entries_per_row * (m / self.predictors) / 4  # of each pair

@@ -17,7 +17,7 @@ from solvers.types.arrays import EPS, Floats, Ints
 
 DEPENDENT = 1e-11  # a column with less than this share of its variance unexplained is in the span
 PIVOT_FLOOR = 1e-14
-LOOSE = 1e-14  # the least aim, as a share of the `drift`, to which that does not matter
+LOOSE = 1e-14  # the least aim, as a share of the terms in a pull, that their rounding does not disturb
 # The counters: the number of members; iterations spent on a ridge that is out of date; and windows solved.
 SIZE, WASTE, WINDOWS = range(3)
 
@@ -31,7 +31,7 @@ class ActiveSet(NamedTuple):
     signs: Floats
     counters: Ints
     known: Floats  # the last solution, and its product with `G`
-    drift: Floats  # one number: the size of the terms rounded since that product was last computed in full
+    rounded: Floats  # one number: the size of all terms since that product was last computed in full
 
 
 def empty_set(m: int) -> ActiveSet:
@@ -152,13 +152,13 @@ def _descend(
                 queue[inside + i] = queue[m - resting + i]
             _append(gram, l2, signs, queue[: inside + entering], turn > 0, active)
         exact = _move(gram, l1, l2, lower, upper, aim, b, pull, active)
-        active.drift[0] += longest * magnitude
+        active.rounded[0] += longest * magnitude
         for j in range(m):
-            active.drift[0] += longest * roots[j] * abs(b[j])
-        if exact and 2 * active.counters[SIZE] > m and LOOSE * active.drift[0] < aim:
+            active.rounded[0] += longest * roots[j] * abs(b[j])
+        if exact and 2 * active.counters[SIZE] > m and LOOSE * active.rounded[0] < aim:
             _pull_at_minimum(gram, c, l1, l2, b, pull, active)
         else:
-            active.drift[0] = 0.0
+            active.rounded[0] = 0.0
             _pull(gram, c, b, pull)
 
 

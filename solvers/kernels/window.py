@@ -29,13 +29,11 @@ class Window(NamedTuple):
 
     lambdas: Floats
     aims: Floats
-    points: (
-        Floats  # the last that was kept, with its pull, loss and objective; and the least violation of any
-    )
+    points: Floats  # the last that was kept, with its pull, loss and objective
     pulls: Floats
     losses: Floats
     objectives: Floats
-    worst: Floats
+    worst: Floats  # the least violation of any that was kept
     goals: Floats  # to try next
     images: Floats  # rings, for live lambdas: each try's Newton goal, and that less the goal tried
     residuals: Floats
@@ -122,10 +120,8 @@ def judge(
             continue
         for j in range(points.shape[1]):
             violation = violations[u, j] if j < violations.shape[1] else abs(pulls[u, j])
-            worst, unexcused = (
-                max(worst, violation - UNAVOIDABLE * noise[j]),
-                max(unexcused, violation - noise[j]),
-            )
+            worst = max(worst, violation - UNAVOIDABLE * noise[j])
+            unexcused = max(unexcused, violation - noise[j])
             checksum += pulls[u, j]
         gain = state.objectives[k] - objective
         rounding = 1e-13 * (abs(state.objectives[k]) + abs(state.losses[k]))
