@@ -1,4 +1,4 @@
-"""Sweeps with momentum: after each, every lane goes on along its last step as far as that would gain.
+"""Sweeps with momentum: after one or a few, each lane goes on along its last step as far as that gains.
 
 This is to sweeps what conjugate gradients are to steepest descent. It ignores the kinks and bounds on the
 way, since the next sweep puts back what has crossed one.
